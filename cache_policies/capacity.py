@@ -1,0 +1,31 @@
+"""Keeps the stored entries within `max_entries`, and writes their hit counts behind."""
+
+import threading
+from collections import deque
+
+from cache_policies.entries import EntryStore
+from cache_policies.eviction import Ledger, PolicyFactory
+
+
+class Capacity:
+    def __init__(self, store: EntryStore, policy: PolicyFactory, limit: int) -> None:
+        self._store = store
+        self._ledger = Ledger(policy(limit), limit)
+        self._position: int | None = None
+        self._hits: deque[tuple[str, float]] = deque()
+        self._lock = threading.Lock()
+
+    def count_hit(self, entry_id: str, now: float) -> None:
+        self._hits.append((entry_id, now))
+
+    def settle(self) -> None:
+        """Catches up with the store, evicts what does not fit and saves the counts. Not within a transaction."""
+        with self._lock:
+            changes = self._store.usage_since(self._position)
+            self._ledger.apply(changes, [self._hits.popleft() for _ in range(len(self._hits))])
+            self._position = changes.position
+            if self._ledger.doomed:
+                self._store.remove(self._ledger.doomed)
+            if self._ledger.unsaved:
+                self._store.save_usage(self._ledger.unsaved)
+                self._ledger.unsaved.clear()

@@ -1,0 +1,68 @@
+"""The interface of an eviction policy, and the heap that the built-in ones share."""
+
+import heapq
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Protocol, runtime_checkable
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """An item's history. It is stored with the item, so a policy needs no I/O to survive a restart."""
+
+    created_at: float
+    used_at: float
+    uses: int = 0
+    """Hits of an entry, or recalls of a memory."""
+    importance: float = 1.0
+    """1 for an ordinary item. At 0 it goes before all others, whatever the policy, until it is used."""
+
+    def used(self, now: float) -> "Usage":
+        return replace(self, used_at=now, uses=self.uses + 1)
+
+
+@runtime_checkable
+class EvictionPolicy(Protocol):
+    def admit(self, key: str, usage: Usage) -> None:
+        """A new item; or, at start-up, each stored one, least recently used first."""
+
+    def touch(self, key: str, usage: Usage) -> None:
+        """The item was used. `usage` already counts that use."""
+
+    def remove(self, key: str) -> None:
+        """The item is gone: evicted, expired or deleted."""
+
+    def victim(self) -> str:
+        """The item to drop next. It stays until `remove` is called. Never asked of an empty policy."""
+
+
+class RankedPolicy(ABC):
+    """Evicts the item of lowest rank, and among equals the one ranked longest ago. O(log n), amortised."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._heap: list[tuple[float, int, str]] = []
+        self._latest: dict[str, tuple[float, int, str]] = {}
+        self._ticks = count()
+
+    @abstractmethod
+    def rank(self, usage: Usage) -> float: ...
+
+    def admit(self, key: str, usage: Usage) -> None:
+        self._latest[key] = (self.rank(usage), next(self._ticks), key)
+        heapq.heappush(self._heap, self._latest[key])
+        if len(self._heap) > 2 * len(self._latest) + 16:
+            self._heap = list(self._latest.values())
+            heapq.heapify(self._heap)
+
+    def touch(self, key: str, usage: Usage) -> None:
+        self.admit(key, usage)
+
+    def remove(self, key: str) -> None:
+        del self._latest[key]
+
+    def victim(self) -> str:
+        while self._latest.get(self._heap[0][2]) is not self._heap[0]:
+            heapq.heappop(self._heap)
+        return self._heap[0][2]

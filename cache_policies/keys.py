@@ -1,0 +1,16 @@
+"""Hashes: of a scope, of a question within it, and of anything else that needs a stable name."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+
+
+def digest(value: object, key: bytes = b"") -> str:
+    """32 hex digits for a JSON value. The order of an object's keys counts: in a schema it shapes the answer."""
+    text = json.dumps(value, separators=(",", ":"))
+    return hashlib.blake2b(text.encode(), digest_size=16, key=key).hexdigest()
+
+
+def scope_of(tenant: str, user: str | None, namespace: str, context: Mapping[str, object]) -> str:
+    """`context` is everything but the question that could change the answer, in any order."""
+    return digest([tenant, user, namespace, sorted(context.items())])

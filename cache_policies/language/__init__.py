@@ -1,0 +1,78 @@
+"""Words, and the word lists of each language that the rules are made from."""
+
+import re
+import threading
+import tomllib
+import unicodedata
+from functools import cached_property, lru_cache
+from importlib.resources import files
+from typing import Any
+
+import Stemmer
+
+HAN = "\u3400-\u4dbf\u4e00-\u9fff"
+# Scripts written without spaces are taken a character at a time.
+_UNSPACED = f"{HAN}\u3040-\u30ff\u0e00-\u0e7f"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:'[a-z]+)?")
+_HAN = re.compile(f"[{HAN}]")
+
+
+class Lexicon:
+    """The `<language>.toml` files of one package. Text may mix languages, so their lists are merged."""
+
+    def __init__(self, package: str) -> None:
+        self._package = package
+        self._words: dict[str, frozenset[str]] = {}
+        self._patterns: dict[str, re.Pattern[str]] = {}
+
+    @cached_property
+    def languages(self) -> dict[str, dict[str, Any]]:
+        return {
+            file.name.removesuffix(".toml"): tomllib.loads(file.read_text("utf-8"))
+            for file in sorted(files(self._package).iterdir(), key=lambda file: file.name)
+            if file.name.endswith(".toml")
+        }
+
+    def words(self, name: str) -> frozenset[str]:
+        """A list written as one string of words."""
+        if name not in self._words:
+            lists = (language.get(name, "") for language in self.languages.values())
+            self._words[name] = frozenset(" ".join(lists).split())
+        return self._words[name]
+
+    def pattern(self, name: str) -> re.Pattern[str]:
+        """A list of regular expressions, to be matched against `fold`ed text. One may run over several lines."""
+        if name not in self._patterns:
+            listed = (each for language in self.languages.values() for each in language.get(name, ()))
+            self._patterns[name] = re.compile(re.sub(r"\n *", "", "|".join(f"(?:{each})" for each in listed)))
+        return self._patterns[name]
+
+
+COMMON = Lexicon(__name__)
+
+
+def fold(text: str) -> str:
+    """Lower case, with one form of each width, apostrophe and space."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(fold(text))
+
+
+def is_chinese(text: str) -> bool:
+    return _HAN.search(text) is not None
+
+
+_STEMMER, _STEMMING = Stemmer.Stemmer("english", 0), threading.Lock()
+
+
+@lru_cache(maxsize=100_000)
+def stem(word: str) -> str:
+    with _STEMMING:
+        return str(_STEMMER.stemWord(word))
+
+
+def storable(text: str) -> str:
+    """JSON can carry lone surrogates and NULs, which databases and tokenisers refuse."""
+    return text.encode(errors="replace").decode().replace("\0", "?")

@@ -1,0 +1,35 @@
+"""Finds credentials in text, so that they are neither cached nor remembered."""
+
+import re
+from functools import cache
+
+from cache_policies.language import COMMON
+
+MASK = "[secret]"
+
+_FORMATS = (
+    r"(?<![\w-])(?:sk|rk|gsk|xai|pplx|glpat|xox[abprs])[-_][\w-]{16,}",
+    r"\b(?:gh[pousr]|github_pat|hf|npm)_\w{20,}",
+    r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b",
+    r"\bAIza[\w-]{30,}",
+    r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}",
+    r"(?<=Bearer )[\w.~+/-]{20,}=*",
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]*(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
+    r"(?<=://)[^\s:/@]{1,100}:[^\s/@]{1,200}(?=@)",
+)
+# A digit or a sign tells a password from prose, as in "my password is too short".
+_PASSWORD = r"(?=[!-~]{0,40}[\d!@#%^&*+][!-~]|[!-~]{3,40}\d)[!-~]{4,}"
+
+
+@cache
+def _secret() -> re.Pattern[str]:
+    label = f"(?i:(?:{COMMON.pattern('password').pattern})(?:{COMMON.pattern('password_link').pattern}))"
+    return re.compile("|".join([*_FORMATS, f"(?P<label>{label}){_PASSWORD}"]), re.ASCII)
+
+
+def holds_secret(text: str) -> bool:
+    return _secret().search(text) is not None
+
+
+def mask(text: str) -> str:
+    return _secret().sub(lambda found: (found["label"] or "") + MASK, text)

@@ -1,0 +1,81 @@
+# memoproxy's settings, each at its default. No file is needed: keep only what you change.
+# Flags beat the environment (MEMOPROXY_CACHE__MAX_ENTRIES sets cache.max_entries), which beats this file.
+
+server:
+  # Any other than a loopback address needs auth.keys or auth.passthrough.
+  host: 127.0.0.1
+  port: 6366
+  # On loopback, other Host and Origin headers are refused. Containers send host.docker.internal.
+  allowed_hosts: []
+  allowed_origins: []
+  # Seconds that the cache and the memory may take, before the upstream call and again after it.
+  # Past that, the request goes on without them and is marked as degraded.
+  deadline: 2.0
+
+upstream:
+  # Any OpenAI-compatible server, such as http://127.0.0.1:11434/v1 for Ollama.
+  base_url: https://api.openai.com/v1
+  # Sent upstream in place of the client's key. Better set as MEMOPROXY_UPSTREAM__API_KEY.
+  api_key:
+  # Seconds of silence after which a call is given up.
+  timeout: 600
+
+# Models that go through LiteLLM's Router, in LiteLLM's own format. Any other goes to the upstream.
+model_list: []
+#  - model_name: claude
+#    litellm_params:
+#      model: anthropic/claude-sonnet-4-5
+#      api_key: os.environ/ANTHROPIC_API_KEY
+router_settings: {}
+#  fallbacks: [{claude: [another-model-name]}]
+
+auth:
+  # The keys that clients must use. Without any, each client's key is forwarded and is a tenant of its own.
+  keys: []
+  #  - {key: choose-a-long-random-key, tenant: shop}
+  # Lets the proxy listen beyond loopback without keys, if it holds no provider's key.
+  passthrough: false
+
+identity:
+  # Headers that name the user, after /u/NAME/v1 and X-Memo-User.
+  user_headers: [X-OpenWebUI-User-Id, X-LiteLLM-End-User-Id, X-LiteLLM-Customer-Id, X-SM-User-Id]
+
+embedder:
+  # A Hugging Face name, a folder, or module:attribute. Changing it rebuilds the vectors.
+  model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+  # Where converted models are kept. The default is the platform's cache folder.
+  # cache_dir: ~/.cache/memoproxy/models
+
+cache:
+  # semantic, exact or off.
+  mode: semantic
+  max_entries: 100000
+  # An entry's lifetime in seconds. A hit does not extend it.
+  ttl: 86400
+  # forgetting_curve, lru, lfu, fifo or module:attribute.
+  eviction: forgetting_curve
+  # The least cosine that a candidate needs. It must then pass the guards.
+  threshold: 0.95
+  # The least threshold that a request may ask for.
+  threshold_floor: 0.7
+  # A request above this temperature, with no seed, wants variety and bypasses the cache.
+  max_temperature: 1.0
+
+memory:
+  # auto, on, off, read-only or write-only. auto is on, except for tasks such as JSON extraction.
+  mode: auto
+  # Whose memory a request uses if it names no user. Empty: it has none.
+  # Unless it is set here, it is "default" on loopback without auth.keys, and otherwise empty.
+  # default_user: default
+  # For each user.
+  max_memories: 100000
+  # The most that one block of memories adds to a prompt.
+  max_tokens: 1000
+  # As for the cache.
+  eviction: forgetting_curve
+
+storage:
+  # The default is the platform's data folder.
+  # data_dir: ~/.local/share/memoproxy
+  # RAM for vectors. At 0, every search goes to Milvus.
+  ram_mb: 1024

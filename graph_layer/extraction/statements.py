@@ -1,0 +1,45 @@
+"""Tells a statement from a message that only asks.
+
+In doubt it finds a statement: that costs a cache hit at worst, while a missed one leaves a stale answer.
+"""
+
+import re
+
+from cache_policies.language import fold
+from graph_layer.extraction import LISTS
+from graph_layer.model import Telling
+
+_SENTENCE = re.compile(r"(?:[^.!?。！？;；\n]|\.(?=\w))+[.!?。！？;；]*")
+_CLAUSE = re.compile(r"[^,:、]+")
+# Pasted material is long, and people's own standing statements are short.
+LONGEST_OWN = 400
+LONGEST_READ = 20_000
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence for found in _SENTENCE.findall(text) if (sentence := found.strip())]
+
+
+def telling(text: str) -> Telling:
+    if len(text) > LONGEST_READ:
+        return Telling.SOMETHING
+    if standing(text):
+        return Telling.STANDING
+    return max((_sentence_tells(fold(sentence)) for sentence in sentences(text)), default=Telling.NOTHING)
+
+
+def standing(text: str) -> list[str]:
+    """The sentences that belong in the speaker's portrait. Quoted and supposed ones do not."""
+    if len(text) > LONGEST_OWN or LISTS.pattern("not_own").search(fold(text)):
+        return []
+    return [sentence for sentence in sentences(text) if LISTS.pattern("standing").search(fold(sentence))]
+
+
+def _sentence_tells(sentence: str) -> Telling:
+    clauses = [clause.strip(" .!;。") for clause in _CLAUSE.findall(sentence)]
+    clauses = [clause for clause in clauses if clause and not LISTS.pattern("filler").fullmatch(clause)]
+    if any(LISTS.pattern("personal").search(LISTS.pattern("asking_self").sub(" ", each)) for each in clauses):
+        return Telling.PERSONAL
+    if not clauses or any(LISTS.pattern("asks").search(clause) for clause in clauses):
+        return Telling.SOMETHING if LISTS.pattern("tells_anyway").search(sentence) else Telling.NOTHING
+    return Telling.PERSONAL if LISTS.pattern("possessive").search(sentence) else Telling.SOMETHING

@@ -1,0 +1,77 @@
+"""Keeps the busy owners' graphs in RAM and up to date, and each owner within `max_memories`."""
+
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from cachetools import LRUCache
+
+from cache_policies.eviction import Ledger, PolicyFactory
+from graph_layer.graph import MemoryGraph
+from graph_layer.store import MemoryStore
+
+MEMORIES_IN_RAM = 200_000
+# What an empty graph costs, in memories.
+GRAPH_OVERHEAD = 20
+
+
+@dataclass
+class _Slot:
+    graph: MemoryGraph
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Graphs:
+    def __init__(self, store: MemoryStore, policy: PolicyFactory, capacity: int) -> None:
+        self._store = store
+        self._policy = policy
+        self._capacity = capacity
+        room = max(MEMORIES_IN_RAM, 2 * capacity)
+        self._slots: LRUCache[str, _Slot] = LRUCache(
+            room, getsizeof=lambda slot: min(len(slot.graph.memories) + GRAPH_OVERHEAD, room)
+        )
+        self._lock = threading.Lock()
+        self._uses: dict[str, list[tuple[str, float]]] = {}
+        self._unsaved: dict[str, _Slot] = {}
+
+    @contextmanager
+    def open(self, owner: str) -> Iterator[MemoryGraph]:
+        """The owner's graph as the store has it now. Not within a transaction, which may yet roll back."""
+        with self._lock:
+            if (slot := self._slots.get(owner)) is None:
+                ledger = Ledger(self._policy(self._capacity), self._capacity)
+                slot = self._slots[owner] = _Slot(MemoryGraph(ledger))
+        with slot.lock:
+            changes = self._store.nodes_since(owner, slot.graph.position)
+            with self._lock:
+                uses = self._uses.pop(owner, [])
+            slot.graph.apply(changes, uses)
+            with self._lock:
+                self._slots[owner] = slot
+                if uses:
+                    self._unsaved[owner] = slot
+            yield slot.graph
+
+    def strengthen(self, owner: str, ids: Collection[str], now: float) -> None:
+        """Counts a use of each memory, without waiting for the graph or the store."""
+        if ids:
+            with self._lock:
+                self._uses.setdefault(owner, []).extend((memory_id, now) for memory_id in ids)
+
+    def settle(self) -> None:
+        """Saves the counted uses."""
+        for owner in list(self._uses):
+            self.trim(owner)
+        while self._unsaved:
+            with self._lock:
+                owner, slot = self._unsaved.popitem()
+            with slot.lock:
+                self._store.save_usage(owner, slot.graph.ledger.unsaved)
+                slot.graph.ledger.unsaved.clear()
+
+    def trim(self, owner: str) -> None:
+        """Evicts what no longer fits."""
+        with self.open(owner) as graph:
+            if graph.ledger.doomed:
+                self._store.evict(owner, graph.ledger.doomed)

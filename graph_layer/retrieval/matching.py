@@ -1,0 +1,36 @@
+"""First stages: the memories that match the query itself."""
+
+import heapq
+from collections.abc import Collection
+
+from graph_layer.graph import MemoryGraph
+from graph_layer.model import Telling
+from graph_layer.retrieval.query import Query, Scores
+
+CANDIDATES = 100
+WORDS_WEIGHT = 0.7
+# What people say of themselves bears on questions that hardly resemble it.
+PERSONAL_BONUS = 0.15
+
+
+def by_vector(query: Query, graph: MemoryGraph, scores: Scores) -> Scores:
+    nearest = query.signals["cosine"] = query.index.search(query.owner, query.vector, CANDIDATES)
+    return {item: nearest[item] for item in query.admitted(graph, nearest)}
+
+
+def by_vector_and_words(query: Query, graph: MemoryGraph, scores: Scores) -> Scores:
+    words = query.signals["words"] = graph.words.search(query.text)
+    best = query.admitted(graph, heapq.nlargest(CANDIDATES, words, key=words.__getitem__))
+    return fuse(query, graph, {*by_vector(query, graph, scores), *best})
+
+
+def fuse(query: Query, graph: MemoryGraph, ids: Collection[str]) -> Scores:
+    """Adds scores rather than ranks, so that the sum still says whether anything is relevant at all."""
+    cosine, words = query.signals["cosine"], query.signals["words"]
+    cosine |= query.index.compare(query.owner, query.vector, [item for item in ids if item not in cosine])
+    return {
+        item: cosine.get(item, 0.0)
+        + WORDS_WEIGHT * words.get(item, 0.0)
+        + PERSONAL_BONUS * (graph.memories[item].telling >= Telling.PERSONAL)
+        for item in ids
+    }

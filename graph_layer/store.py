@@ -1,0 +1,55 @@
+"""What the memory needs of a database. Every call takes the owner, by id, and sees nobody else's rows."""
+
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from cache_policies.eviction import Usage
+from cache_policies.ports import Changes, Vector
+from graph_layer.model import Block, Edge, Memory, Node, Owner
+
+
+class MemoryStore(Protocol):
+    def transaction(self, owner: Owner) -> AbstractContextManager[object]:
+        """Makes the calls within it one, and keeps this owner's other writers out. It may be nested."""
+
+    def version(self, owner: str) -> int: ...
+
+    def raise_version(self, owner: str) -> int: ...
+
+    def nodes_since(self, owner: str, position: int | None) -> Changes[Node]: ...
+
+    def get(self, owner: str, ids: Collection[str]) -> dict[str, Memory]: ...
+
+    def by_identity(self, owner: str, identity: str) -> Memory | None: ...
+
+    def by_text(self, owner: str, texts: Collection[str]) -> list[Memory]: ...
+
+    def latest(self, owner: str, conversation: str) -> str | None:
+        """The id of the memory that last joined the conversation."""
+
+    def awaits_vectors(self, owner: str, version: int, ignored: Collection[str]) -> bool:
+        """Whether any statement made after `version` has no vector yet."""
+
+    def add(self, owner: str, node: Node, identity: str, vector: Vector | None, sources: Collection[str]) -> None:
+        """Without a vector, queues the work of making one. Deleting any of the `sources` deletes this too."""
+
+    def update(self, owner: str, memory: Memory, edges: Collection[Edge] = (), /) -> None:
+        """Saves a memory's time, version and currency, and adds the edges or makes them the latest."""
+
+    def save_usage(self, owner: str, usage: Mapping[str, Usage]) -> None: ...
+
+    def evict(self, owner: str, ids: Collection[str]) -> None:
+        """Removes these memories alone, and raises the version."""
+
+    def deleted(self, owner: str, texts: Collection[str]) -> set[str]:
+        """Those of the texts that were deleted on request, and must not be learned again."""
+
+    def undelete(self, owner: str, texts: Collection[str]) -> None: ...
+
+    def blocks(self, owner: str, keys: Collection[str]) -> dict[str, Block]: ...
+
+    def put_block(self, owner: str, key: str, block: Block | None, now: float) -> None: ...
+
+    def keep_blocks(self, owner: str, keys: Collection[str], now: float) -> int:
+        """Notes their use, and says how many of them still exist."""

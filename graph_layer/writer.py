@@ -1,0 +1,187 @@
+"""Turns exchanges and imported messages into linked nodes."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from uuid import uuid4
+
+from cache_policies.eviction import Usage
+from cache_policies.keys import digest
+from cache_policies.masking import mask
+from cache_policies.ports import Clock, Vector
+from graph_layer.blocks import SPEAKERS, places, without_blocks
+from graph_layer.extraction.entities import entities
+from graph_layer.extraction.statements import telling
+from graph_layer.model import Basis, Dialogue, Edge, Memory, Message, Node, Owner, Telling
+from graph_layer.reader import Recall, Replay
+from graph_layer.store import MemoryStore
+from graph_layer.word_index import terms
+
+IMPORTANCE = {Telling.NOTHING: 1.0, Telling.SOMETHING: 1.0, Telling.PERSONAL: 2.0, Telling.STANDING: 4.0}
+
+
+@dataclass(frozen=True)
+class Exchange:
+    dialogue: Dialogue
+    replay: Replay
+    recall: Recall
+    vector: Vector | None
+    """The new message's."""
+    answers: tuple[Message, ...]
+    """One for each choice. The client may continue from any."""
+    complete: bool
+    remember: bool
+    """False where memory is only read."""
+
+
+@dataclass(frozen=True)
+class Recorded:
+    basis: Basis
+    sources: frozenset[str]
+    """Every memory whose deletion must take the answer with it."""
+
+
+def remembered(text: str) -> str:
+    return mask(text).strip()
+
+
+class MemoryWriter:
+    def __init__(self, store: MemoryStore, clock: Clock) -> None:
+        self._store = store
+        self._clock = clock
+
+    def record(self, exchange: Exchange, retired: Collection[str]) -> Recorded | None:
+        """Stores the new message, the reply and the block. `retired` are the replies that this one replaces.
+
+        Gives `None` if the answer rests on something deleted, and so must not be kept anywhere.
+        """
+        dialogue, basis, answer = exchange.dialogue, exchange.recall.basis, exchange.answers[0]
+        owner, conversation = dialogue.owner.id, _conversation(dialogue, answer)
+        history = [(each.role, remembered(each.text)) for each in dialogue.messages if each.role in SPEAKERS]
+        asked = next((text for role, text in reversed(history) if role == "user"), "")
+        reply = remembered(without_blocks(answer.text))
+        repeats = set(terms(reply)).intersection
+        with self._store.transaction(dialogue.owner):
+            deleted = self._store.deleted(owner, {text for _, text in history})
+            if exchange.remember and (said := self._say(dialogue, conversation, exchange.vector, deleted)):
+                basis = replace(basis, question=(said,))
+
+            recalled = list(self._store.get(owner, basis.memories).values())
+            if len(recalled) < len(basis.memories) or not self._keep_blocks(exchange):
+                return None
+            if any(telling(text) and (text == asked or repeats(terms(text))) for text in deleted):
+                return None
+
+            replayed = [item for block in exchange.replay.blocks.values() for item in block.memories]
+            resent = self._store.by_text(owner, {text for _, text in history})
+            in_prompt = [*recalled, *self._store.get(owner, replayed).values(), *resent]
+            if exchange.remember and exchange.complete and reply and not answer.calls and asked not in deleted:
+                question = next((each.id for each in resent if (each.role, each.text) == ("user", asked)), None)
+                # What was not recalled for this question is a source only if the reply repeats some of it.
+                sources = {each.id for each in recalled if each.telling < Telling.STANDING}
+                sources |= {each.id for each in in_prompt if each.id == question or repeats(terms(each.text))}
+                for old in self._store.get(owner, retired).values():
+                    self._store.update(owner, replace(old, current=False))
+                message = Message("assistant", reply)
+                added = self._put(owner, message, conversation, Telling.NOTHING, None, question, sources)
+                basis = replace(basis, reply=added)
+        return Recorded(basis, frozenset((*basis.own, *(each.id for each in in_prompt))))
+
+    def record_repeat(self, dialogue: Dialogue, answer: Message, vector: Vector | None, basis: Basis) -> Basis:
+        """For an answer from the cache: stores the user's words if they are new, as part of its basis."""
+        if dialogue.asked is None:
+            return basis
+        owner, message = dialogue.owner.id, dialogue.messages[dialogue.asked]
+        text = remembered(message.text)
+        with self._store.transaction(dialogue.owner):
+            if self._store.by_identity(owner, _identity(replace(message, text=text))):
+                return basis
+            deleted = self._store.deleted(owner, [text])
+            said = self._say(dialogue, _conversation(dialogue, answer), vector, deleted)
+        return replace(basis, question=(*basis.question, said)) if said else basis
+
+    def add(self, owner: Owner, conversation: str, messages: Sequence[Message], vectors: Sequence[Vector]) -> list[str]:
+        """Imports messages whose text is already `remembered`. One that is known keeps its id."""
+        ids = []
+        with self._store.transaction(owner):
+            self._store.undelete(owner.id, [message.text for message in messages])
+            for message, vector in zip(messages, vectors, strict=True):
+                # In a transcript of named speakers, nothing says which of them is the user.
+                own = message.role == "user" and message.name is None
+                tells = min(telling(message.text), Telling.STANDING if own else Telling.PERSONAL)
+                if message.role == "assistant":
+                    tells = min(tells, Telling.SOMETHING)
+                ids.append(self._put(owner.id, message, conversation, tells, vector))
+        return ids
+
+    def _say(self, dialogue: Dialogue, conversation: str, vector: Vector | None, deleted: set[str]) -> str | None:
+        if dialogue.asked is None:
+            return None
+        message = dialogue.messages[dialogue.asked]
+        text = remembered(message.text)
+        if not text or text in deleted:
+            return None
+        # The vector of a text that held a secret is made again from the masked one.
+        vector = vector if text == message.text.strip() else None
+        return self._put(dialogue.owner.id, replace(message, text=text), conversation, telling(text), vector)
+
+    def _put(
+        self,
+        owner: str,
+        message: Message,
+        conversation: str,
+        tells: Telling,
+        vector: Vector | None,
+        question: str | None = None,
+        sources: Collection[str] = (),
+    ) -> str:
+        now, identity = self._clock(), _identity(message, question)
+        said_at = now if message.created_at is None else message.created_at
+        known, previous = self._store.by_identity(owner, identity), self._store.latest(owner, conversation)
+        edges = [Edge("in", f"conversation:{conversation}")]
+        if question:
+            edges.append(Edge("answers", question))
+        if previous not in (None, question, known and known.id):
+            edges.append(Edge("follows", str(previous)))
+        if known:
+            # Said again, it is the latest word: "I live in Tartu", "I moved to Porto", "I live in Tartu".
+            again = tells >= Telling.PERSONAL and message.created_at is None
+            if again and known.stated < self._store.version(owner):
+                known = replace(known, stated=self._store.raise_version(owner), created_at=now)
+            self._store.update(owner, replace(known, current=True), edges[:1])
+            return known.id
+        stated = self._store.raise_version(owner) if tells else 0
+        memory = Memory(
+            uuid4().hex,
+            "message",
+            message.role,
+            message.name,
+            message.text,
+            conversation,
+            said_at,
+            tells,
+            stated,
+        )
+        edges += [Edge("mentions", f"entity:{name}") for name in entities(message.text)]
+        node = Node(memory, tuple(edges), Usage(now, now, importance=IMPORTANCE[tells]))
+        self._store.add(owner, node, identity, vector, sources)
+        return memory.id
+
+    def _keep_blocks(self, exchange: Exchange) -> bool:
+        """Stores the new block under each answer, unless an earlier one was deleted while the model answered."""
+        dialogue, keys, now = exchange.dialogue, exchange.replay.keys, self._clock()
+        if keys and self._store.keep_blocks(dialogue.owner.id, keys, now) < len(keys):
+            return False
+        if dialogue.asked is not None and exchange.recall.basis.versions:
+            for answer in exchange.answers:
+                key = places(dialogue, [answer])[dialogue.asked]
+                self._store.put_block(dialogue.owner.id, key, exchange.recall.block, now)
+        return True
+
+
+def _identity(message: Message, question: str | None = None) -> str:
+    return digest([message.role, message.name, message.text, message.created_at, question])
+
+
+def _conversation(dialogue: Dialogue, answer: Message) -> str:
+    """The client's name for it, or else a hash of its first exchange."""
+    return dialogue.conversation or next(iter(places(dialogue, [answer]).values()), dialogue.owner.id)

@@ -1,0 +1,9 @@
+"""Everything that touches the outside: HTTP, settings, upstreams, SQL, Milvus and ONNX Runtime.
+
+tenant    whoever holds a credential; nothing crosses tenants
+caller    a request's tenant and user
+exchange  one request and its complete answer
+flight    one answer in the making, read by every identical request that arrives meanwhile
+
+`pipeline` is one request's path, and `app` is the wiring.
+"""

@@ -1,0 +1,84 @@
+"""What every `/api` route shares: its tenant, its body's limits, and its paging."""
+
+from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
+from typing import Annotated, Any, Generic, TypeVar
+
+from fastapi import Depends, Query, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+from starlette.types import Message
+
+from proxy.bodies import parse_body, read_body
+from proxy.errors import invalid
+from proxy.services import Services
+from proxy.settings import OPENAI
+
+T = TypeVar("T")
+
+
+class TenantRoute(APIRoute):
+    """Checks the key before it reads the body, and reads the body as JSON whatever its content type."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def checked(request: Request) -> Response:
+            request.state.tenant = await _authorise(request.app.state.services, request.state.headers)
+            if request.method != "POST":
+                return await handle(request)
+            parse_body(raw := await read_body(request))
+
+            async def again() -> Message:
+                return {"type": "http.request", "body": raw}
+
+            return await handle(Request({**request.scope, "headers": [(b"content-type", b"application/json")]}, again))
+
+        return checked
+
+
+async def _authorise(services: Services, headers: dict[str, str]) -> str:
+    if services.identity.is_operator(headers):
+        if not headers.get("x-memo-tenant"):
+            raise invalid("X-Memo-Tenant", "the operator's key needs it, to say which tenant to open")
+        return headers["x-memo-tenant"]
+    tenant, settings = services.identity.tenant(headers), services.settings
+    # With only a `model_list`, the clients' keys are placeholders that OpenAI has never heard of.
+    only_routed = bool(settings.model_list) and settings.upstream.base_url == OPENAI
+    if settings.forwards_client_keys and (not only_routed or services.credentials.refused(tenant)):
+        await services.credentials.require(tenant, services.direct, headers)
+    return tenant
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+async def _tenant(request: Request) -> str:
+    tenant: str = request.state.tenant
+    return tenant
+
+
+Proxy = Annotated[Services, Depends(_services)]
+Tenant = Annotated[str, Depends(_tenant)]
+Limit = Annotated[int, Query(ge=1, le=100_000)]
+Cursor = Annotated[int | None, Query(ge=0, lt=2**63)]
+
+
+class Results(BaseModel, Generic[T]):
+    results: list[T]
+
+
+class Listing(Results[T], Generic[T]):
+    total: int
+    next: str | None
+    """The `cursor` of the next page."""
+
+
+class Deleted(BaseModel):
+    deleted: int
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

@@ -1,0 +1,72 @@
+"""Listing and deleting cache entries."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel
+
+from cache_policies.language import storable
+from proxy.api.access import Cursor, Deleted, Limit, Listing, Proxy, Tenant, TenantRoute, moment
+from proxy.errors import RequestError, invalid
+
+router = APIRouter(prefix="/api/cache/entries", route_class=TenantRoute)
+
+
+class EntryView(BaseModel):
+    id: str
+    user_id: str | None
+    namespace: str
+    model: str
+    question: str
+    answer: dict[str, Any]
+    hits: int
+    created_at: datetime
+    expires_at: datetime
+
+
+@router.get("")
+def list_entries(
+    proxy: Proxy,
+    tenant: Tenant,
+    namespace: str | None = None,
+    user_id: str | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Listing[EntryView]:
+    proxy.stages.capacity.settle()
+    page = proxy.entries.page(tenant, proxy.stages.clock(), limit, cursor, namespace=namespace, user=user_id)
+    results = [
+        EntryView(
+            id=row.id,
+            user_id=row.user,
+            namespace=row.namespace,
+            model=row.model,
+            question=row.question,
+            # A lone surrogate is replayed faithfully in a hit, but cannot be written as UTF-8 here.
+            answer=json.loads(storable(json.dumps(json.loads(row.answer), ensure_ascii=False))),
+            hits=row.uses,
+            created_at=moment(row.stored_at),
+            expires_at=moment(row.expires_at),
+        )
+        for row in page.rows
+    ]
+    return Listing(results=results, total=page.total, next=page.next)
+
+
+@router.delete("")
+def delete_entries(
+    request: Request, proxy: Proxy, tenant: Tenant, namespace: str | None = None, user_id: str | None = None
+) -> Deleted:
+    # A mistyped filter must not empty the whole cache.
+    for name in request.query_params.keys() - {"namespace", "user_id"}:
+        raise invalid(name, "unknown filter; there are namespace and user_id")
+    return Deleted(deleted=proxy.entries.delete(tenant, namespace=namespace, user=user_id))
+
+
+@router.delete("/{entry_id}")
+def delete_entry(entry_id: str, proxy: Proxy, tenant: Tenant) -> Deleted:
+    if not proxy.entries.delete(tenant, id=entry_id):
+        raise RequestError(404, "not_found", "id: there is no such entry", "id")
+    return Deleted(deleted=1)

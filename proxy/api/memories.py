@@ -1,0 +1,111 @@
+"""Adding, listing, searching and deleting memories."""
+
+from itertools import islice
+from typing import Annotated
+from uuid import uuid4
+
+from fastapi import APIRouter, Depends, Request
+
+from graph_layer.blocks import SPEAKERS, estimate_tokens
+from graph_layer.model import Memory, MemoryKind, Message, Owner
+from graph_layer.writer import remembered
+from proxy.api.access import Cursor, Deleted, Limit, Listing, Proxy, Results, Tenant, TenantRoute
+from proxy.api.models import Added, MemoryView, NewMessages, Search
+from proxy.backends.sql.memories import memory_of
+from proxy.controls import Name
+from proxy.errors import RequestError, invalid
+
+router = APIRouter(prefix="/api", route_class=TenantRoute)
+
+# Each batch is a short transaction, so that live requests get their turn.
+IMPORT_BATCH = 32
+DEFAULT_TOP_K = 10
+
+
+async def _default_user(request: Request, proxy: Proxy) -> str | None:
+    return proxy.identity.default_user(request.state.headers)
+
+
+DefaultUser = Annotated[str | None, Depends(_default_user)]
+
+
+@router.post("/memories")
+def add_memories(body: NewMessages, proxy: Proxy, tenant: Tenant, default: DefaultUser) -> Results[Added]:
+    owner, stages = _owner(tenant, body.user_id, body.space, default), proxy.stages
+    conversation = body.conversation_id or uuid4().hex
+    kept = [
+        (at, Message(each.role, text, each.name, each.created_at.timestamp() if each.created_at else None))
+        for at, each in enumerate(body.messages)
+        if each.role in SPEAKERS and (text := remembered(each.content))
+    ]
+    ids: dict[int, str] = {}
+    for start in range(0, len(kept), IMPORT_BATCH):
+        places, batch = zip(*kept[start : start + IMPORT_BATCH], strict=True)
+        vectors = [stages.embedder.embed(message.text) for message in batch]
+        ids.update(zip(places, stages.writer.add(owner, conversation, batch, vectors), strict=True))
+    stages.graphs.trim(owner.id)
+    return Results(results=[Added(id=ids.get(at)) for at in range(len(body.messages))])
+
+
+@router.post("/search")
+def search(body: Search, proxy: Proxy, tenant: Tenant, default: DefaultUser) -> Results[MemoryView]:
+    def admits(memory: Memory) -> bool:
+        in_time = body.as_of is None or memory.created_at <= body.as_of.timestamp()
+        return in_time and (body.kinds is None or memory.kind in body.kinds)
+
+    owner, stages = _owner(tenant, body.user_id, body.space, default), proxy.stages
+    found = stages.reader.search(owner.id, body.query, stages.embedder.embed(body.query), body.strategy, admits)
+    top_k, room = body.top_k or DEFAULT_TOP_K, body.max_tokens
+    if room is not None:
+        top_k, ranked, found = body.top_k or len(found), found, []
+        for memory, score in ranked:
+            if (cost := estimate_tokens(memory.text)) <= room:
+                found.append((memory, score))
+                room -= cost
+    return Results(results=[MemoryView.of(*each) for each in islice(found, top_k)])
+
+
+@router.get("/memories")
+def list_memories(
+    proxy: Proxy,
+    tenant: Tenant,
+    default: DefaultUser,
+    user_id: Name | None = None,
+    space: Name | None = None,
+    kind: MemoryKind | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Listing[MemoryView]:
+    page = proxy.catalogue.page(_owner(tenant, user_id, space, default), kind, limit, cursor)
+    return Listing(results=[MemoryView.of(memory_of(row)) for row in page.rows], total=page.total, next=page.next)
+
+
+@router.delete("/memories")
+def delete_memories(proxy: Proxy, tenant: Tenant, user_id: Name | None = None, space: Name | None = None) -> Deleted:
+    return Deleted(deleted=proxy.catalogue.clear(_owner(tenant, user_id, space, default=None)))
+
+
+@router.get("/memories/{memory_id}")
+def get_memory(memory_id: str, proxy: Proxy, tenant: Tenant) -> MemoryView:
+    return MemoryView.of(_find(proxy, tenant, memory_id)[1])
+
+
+@router.delete("/memories/{memory_id}")
+def delete_memory(memory_id: str, proxy: Proxy, tenant: Tenant) -> Deleted:
+    return Deleted(deleted=proxy.catalogue.delete(*_find(proxy, tenant, memory_id)))
+
+
+def _owner(tenant: str, user: str | None, space: str | None, default: str | None) -> Owner:
+    if user and space:
+        raise invalid("space", "give either user_id or space, not both")
+    if space:
+        return Owner(tenant, space, "space")
+    if name := user or default:
+        return Owner(tenant, name)
+    raise invalid("user_id", "is required")
+
+
+def _find(proxy: Proxy, tenant: str, memory_id: str) -> tuple[Owner, Memory]:
+    if found := proxy.catalogue.find(tenant, memory_id):
+        return found
+    raise RequestError(404, "not_found", "id: there is no such memory", "id")

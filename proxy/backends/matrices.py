@@ -1,0 +1,92 @@
+"""`VectorIndex` with RAM in front: a NumPy matrix for each busy shelf that fits, and Milvus for the rest."""
+
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from cachetools import LRUCache
+
+from cache_policies.ports import Changes, Vector
+from proxy.backends.milvus import MilvusIndex
+from proxy.backends.sql.vectors import Shelved, SqlVectors
+
+# Roughly what Python spends on a matrix, and on each row's id, besides the numbers.
+MATRIX_OVERHEAD, ROW_OVERHEAD = 1_000, 200
+
+
+class Matrix:
+    def __init__(self, dimension: int) -> None:
+        self.lock = threading.Lock()
+        self.position: int | None = None
+        self._data = np.empty((0, dimension), np.float32)
+        self._items: list[str] = []
+        self._rows: dict[str, int] = {}
+
+    @property
+    def size(self) -> int:
+        return self._data.nbytes + ROW_OVERHEAD * len(self._items) + MATRIX_OVERHEAD
+
+    def apply(self, changes: Changes[Shelved]) -> None:
+        for item in changes.gone(self._rows):
+            row, last = self._rows.pop(item), self._items.pop()
+            if last != item:
+                self._items[row], self._rows[last], self._data[row] = last, row, self._data[len(self._items)]
+        for item in changes.present:
+            if item not in self._rows:
+                self._rows[item] = len(self._items)
+                self._items.append(item)
+        if len(self._items) > len(self._data):
+            grown = np.empty((max(len(self._items), len(self._data) * 5 // 4), self._data.shape[1]), np.float32)
+            grown[: len(self._data)] = self._data
+            self._data = grown
+        for item, shelved in changes.present.items():
+            self._data[self._rows[item]] = shelved.vector
+        self.position = changes.position
+
+    def search(self, vector: Vector, limit: int) -> dict[str, float]:
+        cosines = self._data[: len(self._items)] @ vector
+        rows = np.argpartition(-cosines, limit)[:limit] if len(cosines) > limit else np.arange(len(cosines))
+        return {self._items[row]: float(cosines[row]) for row in rows[np.argsort(-cosines[rows])]}
+
+    def compare(self, vector: Vector, items: Collection[str]) -> dict[str, float]:
+        known = [item for item in items if item in self._rows]
+        cosines = self._data[[self._rows[item] for item in known]] @ vector
+        return dict(zip(known, cosines.tolist(), strict=True))
+
+
+class TieredIndex:
+    def __init__(self, vectors: SqlVectors, cold: MilvusIndex, dimension: int, ram_bytes: int) -> None:
+        self._vectors = vectors
+        self._cold = cold
+        self._dimension = dimension
+        self._matrices: LRUCache[str, Matrix] = LRUCache(ram_bytes, getsizeof=lambda matrix: matrix.size)
+        self._lock = threading.Lock()
+
+    def search(self, shelf: str, vector: Vector, limit: int) -> dict[str, float]:
+        if shelf not in self._matrices:
+            if not (count := self._vectors.count(shelf)):
+                return {}
+            if count * (4 * self._dimension + ROW_OVERHEAD) + MATRIX_OVERHEAD > self._matrices.maxsize:
+                return self._cold.search(shelf, vector, limit)
+        with self._matrix(shelf) as matrix:
+            return matrix.search(vector, limit)
+
+    def compare(self, shelf: str, vector: Vector, items: Collection[str]) -> dict[str, float]:
+        if not items or shelf not in self._matrices:
+            return {item: float(each.vector @ vector) for item, each in self._vectors.get(shelf, items).items()}
+        with self._matrix(shelf) as matrix:
+            return matrix.compare(vector, items)
+
+    @contextmanager
+    def _matrix(self, shelf: str) -> Iterator[Matrix]:
+        with self._lock:
+            if (matrix := self._matrices.get(shelf)) is None:
+                matrix = self._matrices[shelf] = Matrix(self._dimension)
+        with matrix.lock:
+            matrix.apply(self._vectors.since(shelf, matrix.position))
+            with self._lock:
+                self._matrices.pop(shelf, None)
+                if matrix.size <= self._matrices.maxsize:
+                    self._matrices[shelf] = matrix
+            yield matrix

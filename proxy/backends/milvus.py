@@ -1,0 +1,139 @@
+"""The vector index: a Milvus Lite collection that follows SQL, and is made again whenever the two disagree."""
+
+import json
+import logging
+import re
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from cache_policies.ports import Vector
+from proxy.backends.sql.vectors import SqlVectors
+
+log = logging.getLogger("memoproxy")
+
+COLLECTION = "vectors"
+BATCH = 1_000
+# Unflushed rows are searched in a Python loop.
+MOST_UNFLUSHED = 64
+LONGEST_WAIT = 5
+
+
+class MilvusIndex:
+    def __init__(self, folder: Path, vectors: SqlVectors, model: str, dimension: int) -> None:
+        self._folder = folder
+        self._vectors = vectors
+        self._model = model
+        self._dimension = dimension
+        self._lock = threading.Lock()
+        self._milvus: Any = None
+        self._collection: Any = None
+        self._position: int | None = None
+        self._unflushed = 0
+
+    def search(self, shelf: str, vector: Vector, limit: int) -> dict[str, float]:
+        if not re.fullmatch("[0-9a-f]+", shelf):
+            raise ValueError("a shelf goes into a filter, so it must be a hex digest")
+        with self._current() as collection:
+            found = collection.search([vector], top_k=limit, expr=f'shelf == "{shelf}"', output_fields=[])
+        return {hit["id"]: float(hit["distance"]) for hit in found[0]}
+
+    def count(self) -> int:
+        with self._current() as collection:
+            return int(collection.num_entities)
+
+    def follow(self) -> None:
+        """Catches up with SQL, so that a search has less to do."""
+        with self._current():
+            pass
+
+    def close(self) -> None:
+        with self._lock:
+            if self._milvus is not None:
+                self._flush()
+            self._release()
+
+    @contextmanager
+    def _current(self) -> Iterator[Any]:
+        if not self._lock.acquire(timeout=LONGEST_WAIT):
+            raise TimeoutError("the vector index is being rebuilt")
+        try:
+            if self._milvus is None:
+                self._open()
+            self._catch_up()
+            if self._unflushed >= MOST_UNFLUSHED:
+                self._flush()
+            yield self._collection
+        except Exception:
+            # The next use opens it again, which checks it.
+            self._release()
+            raise
+        finally:
+            self._lock.release()
+
+    def _open(self) -> None:
+        # Imported late: it takes most of a second, which a start need not wait for.
+        from milvus_lite import MilvusLite
+
+        model, self._position = json.loads(self._vectors.db.note("milvus") or "[null, null]")
+        if model == self._model:
+            try:
+                self._milvus = MilvusLite(str(self._folder))
+                self._collection = self._milvus.get_collection(COLLECTION)
+                self._collection.load()
+                with self._vectors.db.read():
+                    self._catch_up()
+                    if self._collection.num_entities == self._vectors.count():
+                        return
+            except Exception as error:
+                log.warning("The vector index cannot be read (%s).", type(error).__name__)
+            log.warning("Rebuilding the vector index from the database.")
+        self._create()
+        self._position = None
+
+    def _create(self) -> None:
+        from milvus_lite import CollectionSchema, DataType, FieldSchema, MilvusLite
+
+        self._release()
+        shutil.rmtree(self._folder, ignore_errors=True)
+        fields = [
+            FieldSchema("item", DataType.VARCHAR, is_primary=True, max_length=64),
+            FieldSchema("shelf", DataType.VARCHAR, max_length=64),
+            FieldSchema("vector", DataType.FLOAT_VECTOR, dim=self._dimension),
+        ]
+        self._milvus = MilvusLite(str(self._folder))
+        self._collection = self._milvus.create_collection(COLLECTION, CollectionSchema(fields))
+        # Search is linear whatever the index, and a filtered HNSW search loses rows.
+        self._collection.create_index("vector", {"index_type": "FLAT", "metric_type": "IP"})
+        self._collection.load()
+
+    def _catch_up(self) -> None:
+        changes = self._vectors.since(None, self._position)
+        if changes.whole and self._position is not None:
+            self._create()
+        self._collection.delete(list(changes.removed))
+        present = list(changes.present.items())
+        for start in range(0, len(present), BATCH):
+            # A second insert of an item replaces the first.
+            self._collection.insert(
+                [
+                    {"item": item, "shelf": each.shelf, "vector": each.vector.tolist()}
+                    for item, each in present[start : start + BATCH]
+                ]
+            )
+        self._unflushed += len(present) + len(changes.removed)
+        self._position = changes.position
+
+    def _flush(self) -> None:
+        self._collection.flush()
+        self._vectors.db.set_note("milvus", json.dumps([self._model, self._position]))
+        self._unflushed = 0
+
+    def _release(self) -> None:
+        milvus, self._milvus = self._milvus, None
+        if milvus is not None:
+            with suppress(Exception):
+                milvus.close()

@@ -1,0 +1,73 @@
+"""Turns a model's name into a folder that ONNX Runtime can load, downloading and converting it once."""
+
+import logging
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from filelock import FileLock
+
+from cache_policies.keys import digest
+
+log = logging.getLogger("memoproxy")
+
+SETTINGS_FILES = ["config.json", "tokenizer.json", "sentence_bert_config.json", "1_Pooling/config.json"]
+SAFETENSORS = "model.safetensors"
+ONNX_FILES = ["onnx/model.onnx", "model.onnx"]
+
+
+def prepare(name: str, cache_dir: Path) -> Path:
+    """The folder with `model.onnx` for a hub name or a local folder. Its name identifies the weights."""
+    local = Path(name).expanduser()
+    target = cache_dir / (_local_name(local) if local.is_dir() else name.replace("/", "--"))
+    if not local.is_dir() and name.startswith((".", "/", "~")):
+        raise FileNotFoundError("there is no such folder")
+    if target.is_dir():
+        return target
+    cache_dir.mkdir(parents=True, exist_ok=True)
+    with FileLock(cache_dir / ".lock"), TemporaryDirectory(dir=cache_dir) as scratch:
+        if not target.is_dir():
+            built = Path(scratch) / "model"
+            _build(local if local.is_dir() else _download(name), built)
+            built.rename(target)
+    return target
+
+
+def _local_name(folder: Path) -> str:
+    files = [folder / name for name in (*SETTINGS_FILES, SAFETENSORS, *ONNX_FILES)]
+    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()]
+    return f"{folder.resolve().name}--{digest(stamps)}"
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    log.info("Downloading %s. This happens once.", name)
+    folder = Path(snapshot_download(name, allow_patterns=[*SETTINGS_FILES, SAFETENSORS]))
+    if (folder / SAFETENSORS).exists():
+        return folder
+    return Path(snapshot_download(name, allow_patterns=[*SETTINGS_FILES, *ONNX_FILES]))
+
+
+def _build(source: Path, target: Path) -> None:
+    if not (source / "tokenizer.json").exists():
+        raise FileNotFoundError("it has no tokenizer.json")
+    for name in SETTINGS_FILES:
+        if (source / name).exists():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source / name, target / name)
+    ready = [source / name for name in ONNX_FILES if (source / name).exists()]
+    if (source / SAFETENSORS).exists():
+        log.info("Converting it to int8 ONNX.")
+        # In a process of its own, because the gigabytes that it needs would otherwise stay with the server.
+        command = [sys.executable, "-P", "-m", f"{__package__}.convert", str(source), str(target / "model.onnx")]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode == 0:
+            return
+        if not ready:
+            raise ValueError(done.stderr.strip().rpartition("\n")[2] or "the conversion was killed")
+    if not ready:
+        raise FileNotFoundError(f"it has neither {SAFETENSORS} nor model.onnx")
+    shutil.copyfile(ready[0], target / "model.onnx")

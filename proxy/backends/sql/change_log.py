@@ -1,0 +1,53 @@
+"""The one way in which RAM and Milvus learn what has changed."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Literal, TypeVar
+
+from sqlalchemy import bindparam, func, select
+
+from cache_policies.ports import Changes
+from proxy.backends.sql.database import Database
+from proxy.backends.sql.schema import changes
+
+T = TypeVar("T")
+Topic = Literal["entry", "memory", "vector"]
+
+# A projection that falls further behind than this is loaded afresh.
+KEPT = 200_000
+
+_BOUNDS = select(
+    select(func.min(changes.c.position)).scalar_subquery(),
+    select(func.max(changes.c.position)).scalar_subquery(),
+)
+_SINCE = select(changes.c.item).where(changes.c.topic == bindparam("topic"), changes.c.position > bindparam("position"))
+_SINCE_ON_SHELF = _SINCE.where(changes.c.shelf == bindparam("shelf"))
+
+
+def log(db: Database, topic: Topic, items: Iterable[tuple[str, str]]) -> None:
+    """Notes that each item, given with its shelf, was written or removed."""
+    db.run(changes.insert(), [{"topic": topic, "item": item, "shelf": shelf} for item, shelf in items])
+
+
+def since(
+    db: Database,
+    topic: Topic,
+    shelf: str | None,
+    position: int | None,
+    load: Callable[[Collection[str] | None], Mapping[str, T]],
+) -> Changes[T]:
+    """`load` gives the present state of the items named, or with `None` of them all."""
+    with db.read():
+        first, last = (bound or 0 for bound in db.rows(_BOUNDS)[0])
+        if position is None or not first - 1 <= position <= last:
+            return Changes(last, True, load(None), ())
+        if position == last:
+            return Changes(last, False, {}, ())
+        query = _SINCE if shelf is None else _SINCE_ON_SHELF
+        items = {row.item for row in db.rows(query, topic=topic, position=position, shelf=shelf)}
+        present = load(items) if items else {}
+        return Changes(last, False, present, items - present.keys())
+
+
+def prune(db: Database) -> None:
+    last = db.value(select(func.max(changes.c.position))) or 0
+    db.run(changes.delete().where(changes.c.position <= last - KEPT))

@@ -1,0 +1,25 @@
+"""What the upstream last said of each client's key."""
+
+from dataclasses import asdict, dataclass
+
+from proxy.backends.sql.database import Database
+from proxy.backends.sql.schema import credentials
+
+
+@dataclass(frozen=True)
+class Standing:
+    accepted_at: float
+    refused: bool
+
+
+class SqlCredentials:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def load(self) -> dict[str, Standing]:
+        return {row.tenant: Standing(row.accepted_at, row.refused) for row in self._db.rows(credentials.select())}
+
+    def save(self, tenant: str, standing: Standing) -> None:
+        with self._db.write():
+            self._db.run(credentials.delete().filter_by(tenant=tenant))
+            self._db.run(credentials.insert(), [{"tenant": tenant, **asdict(standing)}])

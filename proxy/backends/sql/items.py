@@ -1,0 +1,91 @@
+"""What entries and memories have in common: usage, provenance, pages, and how they are removed."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, Table, bindparam, func, select
+
+from cache_policies.eviction import Usage
+from proxy.backends.sql import change_log
+from proxy.backends.sql.database import Database
+from proxy.backends.sql.schema import blocks, entries, jobs, provenance, vectors
+
+
+@dataclass(frozen=True)
+class Page:
+    rows: Sequence[Row[Any]]
+    total: int
+    next: str | None
+
+
+def usage_columns(usage: Usage) -> dict[str, Any]:
+    return {
+        "stored_at": usage.created_at,
+        "used_at": usage.used_at,
+        "uses": usage.uses,
+        "importance": usage.importance,
+    }
+
+
+def usage_of(row: Row[Any]) -> Usage:
+    return Usage(row.stored_at, row.used_at, row.uses, row.importance)
+
+
+def save_usage(db: Database, table: Table, usage: Mapping[str, Usage], *where: ColumnElement[bool]) -> None:
+    rows = [{"item": item, **usage_columns(each)} for item, each in usage.items()]
+    db.run(table.update().where(table.c.id == bindparam("item"), *where), rows)
+
+
+def page(db: Database, table: Table, where: Sequence[ColumnElement[bool]], limit: int, cursor: int | None) -> Page:
+    """Newest first."""
+    query = table.select().where(*where).order_by(table.c.position.desc()).limit(limit + 1)
+    with db.read():
+        rows = db.rows(query if cursor is None else query.where(table.c.position < cursor))
+        total = db.value(select(func.count()).select_from(table).where(*where))
+    return Page(rows[:limit], total, str(rows[limit - 1].position) if len(rows) > limit else None)
+
+
+def derive(db: Database, derived: str, sources: Collection[str]) -> None:
+    rows = db.rows(select(provenance.c.source).where(provenance.c.derived == derived))
+    new = set(sources) - {row.source for row in rows}
+    db.run(provenance.insert(), [{"source": source, "derived": derived} for source in new])
+
+
+def derived_from(db: Database, ids: Collection[str]) -> set[str]:
+    """The memories themselves, and everything that came from them, however indirectly."""
+    found, latest = set(ids), set(ids)
+    while latest:
+        rows = db.rows_in(select(provenance.c.derived), provenance.c.source, latest)
+        latest = {row.derived for row in rows} - found
+        found |= latest
+    return found
+
+
+def detach(db: Database, ids: Collection[str]) -> None:
+    """Removes what hangs on these items: vectors, queued work, and the record of their sources."""
+    shelved = db.rows_in(select(vectors.c.item, vectors.c.shelf), vectors.c.item, ids)
+    change_log.log(db, "vector", [(row.item, row.shelf) for row in shelved])
+    for column in (vectors.c.item, jobs.c.item, provenance.c.derived):
+        db.run_in(column.table.delete(), column, ids)
+
+
+def remove_entries(db: Database, ids: Collection[str]) -> int:
+    if not ids:
+        return 0
+    with db.write():
+        found = [row.id for row in db.rows_in(select(entries.c.id), entries.c.id, ids)]
+        detach(db, found)
+        change_log.log(db, "entry", [(item, "") for item in found])
+        return db.run_in(entries.delete(), entries.c.id, found)
+
+
+def remove_entries_where(db: Database, *where: ColumnElement[bool]) -> int:
+    with db.write():
+        return remove_entries(db, [row.id for row in db.rows(select(entries.c.id).where(*where))])
+
+
+def remove_blocks_where(db: Database, *where: ColumnElement[bool]) -> None:
+    with db.write():
+        db.run(provenance.delete().where(provenance.c.derived.in_(select(blocks.c.id).where(*where))))
+        db.run(blocks.delete().where(*where))

@@ -1,0 +1,179 @@
+"""The tables. A change here needs a migration, and a test holds the two together."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+REVISION = "1"
+
+metadata = MetaData()
+
+
+def _required(name: str, kind: Any = Text, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+def _position() -> Column[int]:
+    """Rises with each row and is never reused, given `sqlite_autoincrement`."""
+    return Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+def _usage() -> list[Column[Any]]:
+    return [
+        _required("stored_at", Double),
+        _required("used_at", Double),
+        _required("uses", BigInteger),
+        _required("importance", Double),
+    ]
+
+
+meta = Table("meta", metadata, _required("key", primary_key=True), _required("value"))
+
+# What the upstream last said of a client's key. The tenant is a keyed hash of that key.
+credentials = Table(
+    "credentials",
+    metadata,
+    _required("tenant", primary_key=True),
+    _required("accepted_at", Double),
+    _required("refused", Boolean),
+)
+
+owners = Table(
+    "owners",
+    metadata,
+    _required("id", primary_key=True),
+    _required("tenant", index=True),
+    _required("kind"),
+    _required("name"),
+    _required("version", BigInteger),
+)
+
+memories = Table(
+    "memories",
+    metadata,
+    _position(),
+    _required("id", unique=True),
+    _required("owner"),
+    _required("identity"),
+    _required("text_digest"),
+    _required("kind"),
+    _required("role"),
+    Column("name", Text),
+    _required("text"),
+    _required("conversation"),
+    _required("created_at", Double),
+    _required("telling", Integer),
+    _required("stated", BigInteger),
+    _required("current", Boolean),
+    *_usage(),
+    UniqueConstraint("owner", "identity"),
+    Index("memories_by_owner", "owner", "position"),
+    Index("memories_by_text", "owner", "text_digest"),
+    Index("memories_by_version", "owner", "stated"),
+    sqlite_autoincrement=True,
+)
+
+edges = Table(
+    "edges",
+    metadata,
+    _position(),
+    _required("owner"),
+    _required("source"),
+    _required("kind"),
+    _required("target"),
+    UniqueConstraint("source", "kind", "target"),
+    Index("edges_by_target", "owner", "target", "position"),
+    sqlite_autoincrement=True,
+)
+
+blocks = Table(
+    "blocks",
+    metadata,
+    _required("id", primary_key=True),
+    _required("owner", index=True),
+    _required("text"),
+    _required("memories"),
+    _required("used_at", Double, index=True),
+)
+
+# The source is a memory. What is derived from it is a memory, a block or an entry.
+provenance = Table(
+    "provenance",
+    metadata,
+    _required("source", primary_key=True),
+    _required("derived", primary_key=True, index=True),
+)
+
+tombstones = Table(
+    "tombstones",
+    metadata,
+    _required("owner", primary_key=True),
+    _required("text_digest", primary_key=True),
+)
+
+entries = Table(
+    "entries",
+    metadata,
+    _position(),
+    _required("id", unique=True),
+    _required("key", unique=True),
+    _required("scope"),
+    _required("tenant"),
+    Column("user", Text),
+    _required("namespace"),
+    _required("model"),
+    _required("question"),
+    _required("answer"),
+    Column("basis", Text),
+    _required("rewordable", Boolean),
+    _required("expires_at", Double, index=True),
+    *_usage(),
+    Index("entries_by_tenant", "tenant", "position"),
+    Index("entries_by_user", "tenant", "user"),
+    sqlite_autoincrement=True,
+)
+
+# The item is an entry or a memory, and the shelf is its scope or its owner.
+vectors = Table(
+    "vectors",
+    metadata,
+    _required("item", primary_key=True),
+    _required("shelf", index=True),
+    _required("vector", LargeBinary),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    _position(),
+    _required("kind"),
+    _required("item"),
+    _required("attempts", Integer),
+    UniqueConstraint("item", "kind"),
+    Index("jobs_in_turn", "attempts", "position"),
+    sqlite_autoincrement=True,
+)
+
+# Which items were written or removed, in order. Every projection catches up by reading this.
+changes = Table(
+    "changes",
+    metadata,
+    _position(),
+    _required("topic"),
+    _required("shelf"),
+    _required("item"),
+    Index("changes_by_shelf", "shelf", "position"),
+    sqlite_autoincrement=True,
+)

@@ -1,0 +1,98 @@
+"""The vectors of entries and memories, and the durable queue of those still to be made."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import bindparam, func, literal, select
+
+from cache_policies.ports import Changes, Vector
+from proxy.backends.sql import change_log
+from proxy.backends.sql.database import Database
+from proxy.backends.sql.schema import changes, entries, jobs, memories, vectors
+
+EMBED = "embed"
+_COUNT = select(func.count()).select_from(vectors)
+_COUNT_ON_SHELF = _COUNT.where(vectors.c.shelf == bindparam("shelf"))
+
+
+@dataclass(frozen=True, slots=True)
+class Shelved:
+    shelf: str
+    vector: Vector
+
+
+@dataclass(frozen=True)
+class EmbedJob:
+    item: str
+    shelf: str
+    text: str
+
+
+def from_bytes(data: bytes) -> Vector:
+    return np.frombuffer(data, "<f4")
+
+
+class SqlVectors:
+    def __init__(self, db: Database) -> None:
+        self.db = db
+
+    def adopt(self, model: str) -> None:
+        """If the vectors are another model's, drops them all and queues their replacements."""
+        with self.db.write():
+            if self.db.note("embedder") == model:
+                return
+            self.db.set_note("embedder", model)
+            self.db.run(vectors.delete())
+            self.db.run(changes.delete().where(changes.c.topic == "vector"))
+            self.db.run(jobs.delete().where(jobs.c.kind == EMBED))
+            for table, text in ((memories, memories.c.text), (entries, entries.c.question)):
+                items = select(literal(EMBED), table.c.id, literal(0)).where(text != "")
+                self.db.run(jobs.insert().from_select(["kind", "item", "attempts"], items))
+
+    def add(self, item: str, shelf: str, vector: Vector | None) -> None:
+        """Without a vector, queues the work of making one."""
+        if vector is None:
+            self.db.run(jobs.insert(), [{"kind": EMBED, "item": item, "attempts": 0}])
+            return
+        data = vector.astype("<f4").tobytes()
+        self.db.run(vectors.insert(), [{"item": item, "shelf": shelf, "vector": data}])
+        change_log.log(self.db, "vector", [(item, shelf)])
+
+    def count(self, shelf: str | None = None) -> int:
+        return int(self.db.value(_COUNT if shelf is None else _COUNT_ON_SHELF, shelf=shelf))
+
+    def get(self, shelf: str | None, items: Collection[str] | None) -> dict[str, Shelved]:
+        if items is None:
+            rows = self.db.rows(vectors.select() if shelf is None else vectors.select().filter_by(shelf=shelf))
+        else:
+            rows = self.db.rows_in(vectors.select(), vectors.c.item, items)
+        return {row.item: Shelved(row.shelf, from_bytes(row.vector)) for row in rows if shelf in (None, row.shelf)}
+
+    def since(self, shelf: str | None, position: int | None) -> Changes[Shelved]:
+        return change_log.since(self.db, "vector", shelf, position, lambda items: self.get(shelf, items))
+
+    def waiting(self, limit: int) -> list[EmbedJob]:
+        """Work that has failed comes last, so that it holds nothing up."""
+        shelf, text = (
+            func.coalesce(memories.c.owner, entries.c.scope),
+            func.coalesce(memories.c.text, entries.c.question),
+        )
+        query = (
+            select(jobs.c.item, shelf, text)
+            .outerjoin(memories, memories.c.id == jobs.c.item)
+            .outerjoin(entries, entries.c.id == jobs.c.item)
+            .where(jobs.c.kind == EMBED)
+            .order_by(jobs.c.attempts, jobs.c.position)
+            .limit(limit)
+        )
+        return [EmbedJob(*row) for row in self.db.rows(query)]
+
+    def finish(self, job: EmbedJob, vector: Vector) -> None:
+        with self.db.write():
+            # The job is gone if its item was deleted meanwhile.
+            if self.db.run(jobs.delete().filter_by(item=job.item, kind=EMBED)):
+                self.add(job.item, job.shelf, vector)
+
+    def fail(self, job: EmbedJob) -> None:
+        self.db.run(jobs.update().filter_by(item=job.item, kind=EMBED).values(attempts=jobs.c.attempts + 1))

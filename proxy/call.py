@@ -1,0 +1,106 @@
+"""One request, once it is understood, and the plan for it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from cache_policies.entries import Ask, Bypass
+from cache_policies.keys import digest, scope_of
+from graph_layer.blocks import SPEAKERS
+from graph_layer.model import Dialogue, Owner
+from proxy.controls import Controls
+from proxy.identity import Caller
+from proxy.protocols.base import Prompt, WireApi
+from proxy.report import Report
+from proxy.settings import Settings
+from proxy.upstreams.base import Outbound, Upstream
+
+SCOPE_HEADERS = ("openai-organization", "openai-project", "openai-beta", "anthropic-beta")
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    mode: str
+    reason: str
+    budget: int
+    strategy: str
+
+    @property
+    def reads(self) -> bool:
+        return self.mode in ("on", "read-only")
+
+    @property
+    def writes(self) -> bool:
+        return self.mode in ("on", "write-only")
+
+    def off(self, reason: str) -> "MemoryPlan":
+        return replace(self, mode="off", reason=reason)
+
+    def __str__(self) -> str:
+        return f"{self.mode}; reason={self.reason}"
+
+
+@dataclass(frozen=True)
+class Call:
+    wire: WireApi
+    prompt: Prompt
+    caller: Caller
+    controls: Controls
+    memory: MemoryPlan
+    upstream: Upstream
+    outbound: Outbound
+    """What goes upstream if no block is injected."""
+    own_key: bool
+    """The upstream sees the client's key, and so judges it."""
+    report: Report
+
+    @property
+    def dialogue(self) -> Dialogue:
+        assert self.caller.user is not None
+        owner = Owner(self.caller.tenant, self.caller.user)
+        return Dialogue(owner, self.controls.memory.conversation, self.prompt.messages, self.prompt.asked)
+
+
+def plan_memory(prompt: Prompt, caller: Caller, controls: Controls, settings: Settings) -> MemoryPlan:
+    asked = controls.memory
+    mode, reason = (asked.mode, "requested") if asked.mode else (settings.memory.mode, "configured")
+    budget = settings.memory.max_tokens if asked.max_tokens is None else asked.max_tokens
+    plan = MemoryPlan(mode, reason, budget, asked.strategy)
+    if mode == "off":
+        return plan
+    if caller.user is None:
+        return plan.off("no-user")
+    if prompt.kind == "unknown" or (prompt.kind == "task" and mode == "auto"):
+        return plan.off(prompt.kind)
+    return replace(plan, mode="on", reason=prompt.kind) if mode == "auto" else plan
+
+
+def bypass_of(prompt: Prompt, settings: Settings) -> Bypass | None:
+    if prompt.kind == "unknown":
+        return Bypass("not-understood")
+    if prompt.temperature is not None and prompt.temperature > settings.cache.max_temperature:
+        return Bypass("temperature")
+    return Bypass(prompt.uncacheable) if prompt.uncacheable else None
+
+
+def ask_of(call: Call) -> Ask:
+    """The one place where a request becomes a cache key."""
+    prompt, caller, headers = call.prompt, call.caller, call.outbound.headers
+    context: Mapping[str, object] = {
+        "body": sorted(prompt.context.items()),
+        "target": call.outbound.target,
+        "headers": [headers.get(name) for name in SCOPE_HEADERS],
+        "upstream": call.upstream.identity(prompt.model),
+        "memory": [call.memory.budget, call.memory.strategy] if call.memory.reads else None,
+    }
+    return Ask(
+        tenant=caller.tenant,
+        user=caller.user,
+        model=prompt.model,
+        scope=scope_of(caller.tenant, caller.user, call.controls.cache.namespace, context),
+        question=prompt.question,
+        wording=digest(prompt.wording),
+        # Text that had to be changed to be stored is not the text that was sent.
+        rewordable=bool(prompt.question.strip()) and prompt.question == "\n".join(prompt.wording),
+        first_turn=sum(message.role in SPEAKERS for message in prompt.messages) <= 1,
+        controls=call.controls.cache,
+    )

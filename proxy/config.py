@@ -1,0 +1,101 @@
+"""Reads the settings: flags beat the environment, which beats the YAML file."""
+
+import difflib
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
+
+from proxy.errors import StartupError, one_line
+from proxy.settings import Section, Settings
+
+log = logging.getLogger("memoproxy")
+
+PREFIX = "MEMOPROXY_"
+FILE_VARIABLE = "MEMOPROXY_CONFIG"
+
+
+class _Environment(Settings, BaseSettings):  # type: ignore[misc]
+    """Tells pydantic-settings which variables hold JSON."""
+
+
+def load_settings(file: Path | None, flags: Mapping[str, Any]) -> Settings:
+    """`flags` are by dotted key. One that is `None` was not given."""
+    if file is None and os.environ.get(FILE_VARIABLE):
+        file = Path(os.environ[FILE_VARIABLE])
+    merged = _merge(_from_file(file) if file else {}, _from_environment())
+    for key, value in flags.items():
+        if value is not None:
+            section, name = key.split(".")
+            merged = _merge(merged, {section: {name: value}})
+    try:
+        return Settings.model_validate(merged)
+    except ValidationError as error:
+        raise StartupError("; ".join(map(_explain, error.errors()))) from error
+
+
+def known_keys(model: type[BaseModel] = Settings) -> Iterator[str]:
+    for name, field in model.model_fields.items():
+        yield name
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, Section):
+                yield from (f"{name}.{inner}" for inner in known_keys(kind))
+
+
+def _from_file(file: Path) -> dict[str, Any]:
+    try:
+        loaded = yaml.safe_load(file.read_bytes())
+    except OSError as error:
+        raise StartupError(f"cannot read {file}: {error.strerror}") from error
+    except yaml.MarkedYAMLError as error:
+        # PyYAML's own message quotes the line, which may hold a key.
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise StartupError(f"{file}, line {line}: {error.problem}") from error
+    except yaml.YAMLError as error:
+        raise StartupError(f"{file}: {one_line(error)}; save it as UTF-8") from error
+    if not isinstance(loaded, dict | None):
+        raise StartupError(f"{file}: expected sections such as `cache:` at the top level")
+    # A section whose lines are all commented out reads as null.
+    return {name: value for name, value in (loaded or {}).items() if value is not None}
+
+
+def _from_environment() -> dict[str, Any]:
+    for variable in os.environ:
+        key = variable.removeprefix(PREFIX).lower().replace("__", ".")
+        if variable.startswith(PREFIX) and variable != FILE_VARIABLE and key.split(".")[0] not in known_keys():
+            if "." in key:
+                raise StartupError(f"{variable}: {_unknown(key)}")
+            # No error, because Kubernetes sets MEMOPROXY_PORT and the like for a service of this name.
+            log.warning("Ignoring %s: %s", variable, _unknown(key))
+    try:
+        return EnvSettingsSource(_Environment, env_prefix=PREFIX, env_nested_delimiter="__")()
+    except SettingsError as error:
+        raise StartupError(f"{one_line(error)}: lists and mappings are written as JSON") from error
+
+
+def _merge(under: dict[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(under)
+    for name, value in over.items():
+        both = isinstance(value, dict) and isinstance(under.get(name), dict)
+        merged[name] = _merge(under[name], value) if both else value
+    return merged
+
+
+def _explain(error: ErrorDetails) -> str:
+    key = ".".join(map(str, error["loc"]))
+    problem = _unknown(key) if error["type"] == "extra_forbidden" else error["msg"].removeprefix("Value error, ")
+    return f"{key}: {problem}" if key else problem
+
+
+def _unknown(key: str) -> str:
+    def likeness(known: str) -> float:
+        pairs = ((key, known), (key.rpartition(".")[2], known.rpartition(".")[2]))
+        return sum(difflib.SequenceMatcher(None, *pair).ratio() for pair in pairs)
+
+    return f"unknown setting; did you mean {max(known_keys(), key=likeness)}?"

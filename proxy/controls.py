@@ -1,0 +1,112 @@
+"""Reads a request's controls from its headers and its body. The body wins."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from cache_policies.controls import CacheControls
+from graph_layer.retrieval import STRATEGIES
+from proxy.errors import invalid
+
+MemoryMode = Literal["auto", "on", "off", "read-only", "write-only"]
+Model = TypeVar("Model", bound=BaseModel)
+
+CACHE_HEADERS = {
+    "ttl": "X-Memo-Cache-TTL",
+    "namespace": "X-Memo-Cache-Namespace",
+    "mode": "X-Memo-Cache-Mode",
+    "threshold": "X-Memo-Cache-Threshold",
+}
+MEMORY_HEADERS = {
+    "mode": "X-Memo-Memory",
+    "max_tokens": "X-Memo-Memory-Tokens",
+    "conversation": "X-Memo-Conversation",
+    "strategy": "X-Memo-Strategy",
+}
+BODY_FIELDS = ("cache", "memory")
+
+
+def _strategy(name: str) -> str:
+    if name not in STRATEGIES:
+        raise ValueError(f"should be one of {', '.join(STRATEGIES)}")
+    return name
+
+
+Strategy = Annotated[str, AfterValidator(_strategy)]
+Name = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^[^\x00]*$")]
+
+
+class MemoryControls(BaseModel):
+    """`None` leaves the choice to the settings."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    mode: MemoryMode | None = None
+    max_tokens: int | None = Field(default=None, ge=0, le=1_000_000)
+    conversation: Name | None = None
+    strategy: Strategy = "auto"
+
+
+@dataclass(frozen=True)
+class Controls:
+    cache: CacheControls
+    memory: MemoryControls
+
+
+def read_controls(headers: Mapping[str, str], body: Mapping[str, Any], threshold_floor: float) -> Controls:
+    """`headers` are by lower-case name."""
+    cache = _directives(headers.get("cache-control", "")) | _given("cache", CACHE_HEADERS, headers, body)
+    controls = Controls(
+        _validate(CacheControls, cache),
+        _validate(MemoryControls, _given("memory", MEMORY_HEADERS, headers, body)),
+    )
+    if controls.cache.threshold is not None and controls.cache.threshold < threshold_floor:
+        raise invalid(cache["threshold"].field, f"should be at least {threshold_floor} (cache.threshold_floor)")
+    return controls
+
+
+@dataclass(frozen=True)
+class _Given:
+    value: object
+    field: str
+    """What the client called it."""
+
+
+def _directives(header: str) -> dict[str, _Given]:
+    """Other directives are not ours to judge, and are ignored (RFC 9111, 5.2.3)."""
+    given = {}
+    for directive in header.lower().split(","):
+        name, _, value = (part.strip(' "') for part in directive.partition("="))
+        if name in ("no-cache", "no-store", "only-if-cached"):
+            given[name] = _Given(True, "Cache-Control")
+        elif name in ("max-age", "s-maxage"):
+            given["s-maxage"] = _Given(value, f"Cache-Control: {name}")
+    return given
+
+
+def _given(
+    section: str, names: Mapping[str, str], headers: Mapping[str, str], body: Mapping[str, Any]
+) -> dict[str, _Given]:
+    in_body = body.get(section)
+    if not isinstance(in_body, dict | None):
+        raise invalid(section, 'should be an object, such as {"mode": "off"}')
+    given = {key: _Given(headers[name.lower()], name) for key, name in names.items() if headers.get(name.lower())}
+    return given | {
+        key: _Given(value, f"{section}.{key}") for key, value in (in_body or {}).items() if value is not None
+    }
+
+
+def _validate(model: type[Model], given: Mapping[str, _Given]) -> Model:
+    known = {field.alias or name: field for name, field in model.model_fields.items()}
+    for key, each in given.items():
+        if key not in known:
+            raise invalid(each.field, f"unknown control; there are {', '.join(known)}")
+        if isinstance(each.value, bool) and known[key].annotation is not bool:
+            raise invalid(each.field, "should not be true or false")
+    try:
+        return model.model_validate({key: each.value for key, each in given.items()})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise invalid(given[str(first["loc"][0])].field, first["msg"].removeprefix("Value error, ")) from error

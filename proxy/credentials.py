@@ -1,0 +1,59 @@
+"""Where clients' own keys go upstream, the upstream decides whether each is still good."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+
+from cache_policies.ports import Clock
+from proxy.backends.sql.credentials import SqlCredentials, Standing
+from proxy.errors import RequestError
+from proxy.upstreams.direct import DirectUpstream
+
+log = logging.getLogger("memoproxy")
+
+TRUSTED_FOR = 3600
+LONGEST_PROBE = 5
+
+
+class Credentials:
+    def __init__(self, store: SqlCredentials, clock: Clock) -> None:
+        self._store = store
+        self._clock = clock
+        self._known = store.load()
+
+    def refused(self, tenant: str) -> bool:
+        return tenant in self._known and self._known[tenant].refused
+
+    async def observe(self, tenant: str, status: int) -> None:
+        """Takes note of the upstream's status for a request with this tenant's key."""
+        known = self._known.get(tenant)
+        # A key that was never accepted has nothing to lose, and gets no row.
+        if status == 401 and known and not known.refused:
+            await self._save(tenant, Standing(known.accepted_at, refused=True))
+        elif 200 <= status < 300 and not self._trusted(tenant):
+            await self._save(tenant, Standing(self._clock(), refused=False))
+
+    async def require(self, tenant: str, upstream: DirectUpstream, headers: Mapping[str, str]) -> None:
+        """For routes that never go upstream. Only a 401 refuses: an upstream that is down locks nobody out."""
+        if self._trusted(tenant):
+            return
+        # Some upstreams list their models for anyone, so a listing does not undo a refusal.
+        if not self.refused(tenant):
+            rejected = await upstream.rejects(headers, LONGEST_PROBE)
+            if rejected or not self.refused(tenant):
+                await self.observe(tenant, 401 if rejected else 200)
+        if not self._trusted(tenant):
+            message = "The upstream refused this key. It opens /api once a chat request with it succeeds."
+            raise RequestError(401, "invalid_api_key", message, "Authorization")
+
+    def _trusted(self, tenant: str) -> bool:
+        known = self._known.get(tenant)
+        return known is not None and not known.refused and self._clock() - known.accepted_at < TRUSTED_FOR
+
+    async def _save(self, tenant: str, standing: Standing) -> None:
+        self._known[tenant] = standing
+        try:
+            async with asyncio.timeout(1):
+                await asyncio.to_thread(lambda: self._store.save(tenant, self._known[tenant]))
+        except Exception as error:
+            log.warning("A key's standing could not be saved (%s).", type(error).__name__)

@@ -1,0 +1,23 @@
+"""The two ways in which the proxy says no."""
+
+
+class StartupError(Exception):
+    """A reason not to start, in one line that the operator can act on."""
+
+
+class RequestError(Exception):
+    """A refusal of one request. `field` names the header, control or body field at fault."""
+
+    def __init__(self, status: int, code: str, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.field = field
+
+
+def invalid(field: str | None, problem: str) -> RequestError:
+    return RequestError(400, "invalid_request", f"{field}: {problem}" if field else problem, field)
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split()) or type(error).__name__

@@ -1,0 +1,117 @@
+"""One request's path, the same for every wire API, plain or streamed."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import replace
+
+from cache_policies.entries import Bypass, Miss
+from proxy.call import Call, ask_of
+from proxy.credentials import Credentials
+from proxy.delivery import Head, Part, as_follower, as_leader, from_cache
+from proxy.errors import RequestError
+from proxy.flights import Flights
+from proxy.protocols.base import Answer, dumps
+from proxy.relay import relay
+from proxy.stages import Progress, Stages
+from proxy.threads import Threads
+
+
+class Pipeline:
+    def __init__(self, stages: Stages, threads: Threads, credentials: Credentials, deadline: float) -> None:
+        self._stages = stages
+        self._threads = threads
+        self._credentials = credentials
+        self._deadline = deadline
+        self._flights = Flights[Part]()
+
+    async def run(self, call: Call, bypass: Bypass | None) -> AsyncGenerator[Head | bytes, None]:
+        if call.own_key and self._credentials.refused(call.caller.tenant):
+            bypass = Bypass("key-refused")
+        progress = Progress(ask_of(call), bypass or Miss("not-found"))
+        call.report.outcome, call.report.memory = progress.outcome, str(call.memory)
+        due = self._due()
+        with self._flights.gate((progress.ask.key, call.controls)) as board:
+            if not bypass or call.memory.reads:
+                progress = await self._attempt(self._stages.exact, call, progress, due)
+            parts = self._answer(call, progress, due)
+            if isinstance(progress.outcome, Miss):
+                parts = board((progress.ask.scope, progress.replay.version), parts).read()
+            async with aclosing(parts):
+                head = await anext(parts)
+                assert isinstance(head, Head)
+                deliver = as_leader if head.call is call and not head.cached else as_follower
+                async for part in deliver(call, head, parts, self._stages.clock):
+                    yield part
+
+    async def _answer(self, call: Call, progress: Progress, due: float) -> AsyncGenerator[Part, None]:
+        stages = self._stages
+        if not (progress.answer or call.report.degraded) and stages.needs_vector(call, progress):
+            for stage in (stages.embed, stages.semantic, stages.recall):
+                if not (progress.answer or call.report.degraded):
+                    progress = await self._attempt(stage, call, progress, due)
+        if progress.answer:
+            for part in from_cache(call, progress.answer):
+                yield part
+            return
+        if call.controls.cache.only_if_cached:
+            raise RequestError(504, "not_cached", "only-if-cached: no cached answer may be served.")
+        async with aclosing(self._forward(call, progress)) as parts:
+            async for part in parts:
+                yield part
+
+    async def _forward(self, call: Call, progress: Progress) -> AsyncGenerator[Part, None]:
+        report, block = call.report, progress.recall.block
+        blocks = {at: each.text for at, each in progress.replay.blocks.items()}
+        if block and call.prompt.asked is not None:
+            blocks[call.prompt.asked] = block.text
+        report.memories = len(block.memories) if block else 0
+        outbound = (
+            replace(call.outbound, body=dumps(call.wire.inject(call.prompt, blocks))) if blocks else call.outbound
+        )
+
+        async def commit(answer: Answer) -> None:
+            done = await self._attempt(self._stages.commit, call, progress, self._due(), answer)
+            report.stored = done.stored
+            report.entry = progress.entry_id if done.stored else None
+
+        if call.prompt.stream and isinstance(progress.outcome, Miss) and not call.controls.cache.no_store:
+            report.entry = progress.entry_id
+        parts = relay(call, outbound, commit, self._credentials)
+        async with aclosing(parts):
+            head = await anext(parts)
+            if not (blocks and isinstance(head, Head) and head.overflowed):
+                yield head
+                async for part in parts:
+                    yield part
+                return
+        report.outcome, report.entry = Bypass("context-overflow"), None
+        report.memory = str(
+            replace(call.memory, mode="write-only" if call.memory.writes else "off", reason="context-overflow")
+        )
+        async with aclosing(
+            self._forward(call, Progress(progress.ask, report.outcome, vector=progress.vector))
+        ) as parts:
+            async for part in parts:
+                yield part
+
+    async def _attempt(
+        self, stage: Callable[..., Progress], call: Call, progress: Progress, due: float, *more: Answer
+    ) -> Progress:
+        """If the stage fails or is late, the request goes on without cache or recall, and says so."""
+        name, report = stage.__name__, call.report
+        run = self._threads.embedding if stage == self._stages.embed else self._threads.storage
+        try:
+            with report.timing(name):
+                async with asyncio.timeout_at(due):
+                    progress = await run(stage, call, progress, *more)
+        except Exception as error:
+            report.degrade(name, error)
+            if call.memory.mode != "off" and not more:
+                report.memory = str(call.memory.off("degraded"))
+            progress = replace(progress, outcome=Bypass("degraded"))
+        report.outcome = progress.outcome
+        return progress
+
+    def _due(self) -> float:
+        return asyncio.get_running_loop().time() + self._deadline

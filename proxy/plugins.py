@@ -1,0 +1,33 @@
+"""Loads what a setting names as `module:attribute`."""
+
+import re
+import sys
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from cache_policies.eviction import POLICIES, EvictionPolicy, PolicyFactory
+from proxy.errors import StartupError, one_line
+
+
+def is_reference(name: str) -> bool:
+    return re.fullmatch(r"[\w.]+:[\w.]+", name) is not None
+
+
+def load(reference: str) -> Any:
+    """The module may be installed, or lie in the working folder."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    return resolve_name(reference)
+
+
+def eviction_policy(setting: str, name: str) -> PolicyFactory:
+    if name in POLICIES:
+        return POLICIES[name]
+    try:
+        factory: PolicyFactory = load(name)
+        if not isinstance(factory(1), EvictionPolicy):
+            raise TypeError("a policy needs the methods admit, touch, remove and victim")
+    except Exception as error:
+        raise StartupError(f"{setting}: cannot load {name!r}: {one_line(error)}") from error
+    return factory

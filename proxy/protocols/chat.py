@@ -1,0 +1,163 @@
+"""OpenAI's Chat Completions."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from cache_policies.language import storable
+from graph_layer.model import Message
+from proxy.errors import RequestError, invalid
+from proxy.protocols import chat_stream, sse
+from proxy.protocols.base import Answer, Assembler, Json, Kind, Prompt, dumps, loads
+
+IDENTITY = ("safety_identifier", "user")
+OUTSIDE_SCOPE = {
+    "stream",
+    "stream_options",
+    "metadata",
+    "client_metadata",
+    "store",
+    "prompt_cache_key",
+    *IDENTITY,
+}
+COMPLETE = ("stop", "tool_calls", "function_call")
+
+_OVERFLOW = re.compile(
+    rb"context[ _]?(?:length|window|size|limit)|(?:prompt|input) is too long|too many (?:input )?tokens"
+    rb"|maximum (?:prompt length|number of tokens)|token limit",
+    re.IGNORECASE,
+)
+
+
+class ChatCompletions:
+    route = "/chat/completions"
+
+    def parse(self, body: Json) -> Prompt:
+        listed = body.get("messages")
+        if not isinstance(listed, list):
+            raise invalid("messages", "should be a list")
+        understood = bool(listed) and all(map(_well_formed, listed)) and type(body.get("stream")) in (bool, type(None))
+        messages = tuple(map(_message, listed)) if understood else ()
+        turns = [at for at, message in enumerate(messages) if message.role not in ("system", "developer")]
+        asked = turns[-1] if turns and messages[turns[-1]].role == "user" else None
+        context = {name: value for name, value in body.items() if name not in OUTSIDE_SCOPE}
+        if understood:
+            context["messages"] = [
+                sorted((_without_text(message) if at == asked else message).items())
+                for at, message in enumerate(listed)
+            ]
+        options, temperature = body.get("stream_options"), body.get("temperature")
+        return Prompt(
+            body=body,
+            kind=_kind(body, asked) if understood else "unknown",
+            model=storable(str(body.get("model", ""))),
+            messages=messages,
+            asked=asked,
+            wording=[] if asked is None else _texts(listed[asked]),
+            context=context,
+            identity={name: body.get(name) for name in IDENTITY},
+            stream=body.get("stream") is True,
+            wants_usage=isinstance(options, dict) and bool(options.get("include_usage")),
+            temperature=temperature if isinstance(temperature, int | float) and body.get("seed") is None else None,
+            # The id of a spoken reply, which the next turn refers to, expires at the provider.
+            uncacheable="audio" if body.get("audio") else None,
+        )
+
+    def inject(self, prompt: Prompt, blocks: Mapping[int, str]) -> Json:
+        messages = list(prompt.body["messages"])
+        for at, block in blocks.items():
+            content = messages[at].get("content")
+            joined = (
+                [{"type": "text", "text": block}, *content] if isinstance(content, list) else block + (content or "")
+            )
+            messages[at] = messages[at] | {"content": joined}
+        return prompt.body | {"messages": messages}
+
+    def answer(self, body: object) -> Answer | None:
+        if not isinstance(body, dict) or body.get("error") or not isinstance(choices := body.get("choices"), list):
+            return None
+        if not choices or not all(isinstance(each, dict) and _well_formed(each.get("message")) for each in choices):
+            return None
+        return Answer(body, tuple(_message(each["message"]) for each in choices), all(map(_complete, choices)))
+
+    def assembler(self) -> Assembler:
+        return chat_stream.ChatAssembler(self.answer)
+
+    def replay(self, prompt: Prompt, answer: Answer, fresh_id: str, now: float) -> bytes:
+        body = answer.body | {"id": f"chatcmpl-{fresh_id}", "created": int(now)}
+        # A stream that was not asked for its usage gave none. Clients read the field regardless.
+        body["usage"] = body.get("usage") or dict.fromkeys(("prompt_tokens", "completion_tokens", "total_tokens"), 0)
+        if not prompt.stream:
+            return dumps(body)
+        return b"".join(map(sse.event, chat_stream.chunks(body, prompt.wants_usage))) + chat_stream.LAST_FRAME
+
+    def reissue(self, data: str, fresh_id: str) -> bytes:
+        chunk = loads(data)
+        if isinstance(chunk, dict):
+            return sse.event(chunk | {"id": f"chatcmpl-{fresh_id}"} if chunk.get("id") else chunk)
+        return f"data: {data}\n\n".encode()
+
+    def overflowed(self, status: int, body: bytes) -> bool:
+        return status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(body) is not None)
+
+    def error(self, error: RequestError) -> Json:
+        kind = "invalid_request_error" if error.status < 500 else "server_error"
+        return {"error": {"message": str(error), "type": kind, "param": error.field, "code": error.code}}
+
+
+def _well_formed(message: object) -> bool:
+    if not isinstance(message, dict) or not isinstance(message.get("role"), str):
+        return False
+    content, calls = message.get("content"), message.get("tool_calls") or []
+    parts = content if isinstance(content, list) else []
+    return (
+        isinstance(content, str | list | None)
+        and isinstance(calls, list)
+        and all(isinstance(each, dict) for each in (*parts, *calls))
+    )
+
+
+def _is_text(part: Json) -> bool:
+    return part.get("type") == "text" and isinstance(part.get("text"), str)
+
+
+def _texts(message: Json) -> list[str]:
+    content = message.get("content")
+    return [part["text"] for part in content if _is_text(part)] if isinstance(content, list) else [content or ""]
+
+
+def _without_text(message: Json) -> Json:
+    content = message.get("content")
+    if not isinstance(content, list):
+        return message | {"content": None if content is None else ""}
+    return message | {"content": [part | {"text": ""} if _is_text(part) else part for part in content]}
+
+
+def _message(message: Json) -> Message:
+    text, name = storable("\n".join(_texts(message))), message.get("name")
+    if message["role"] == "assistant" and text.lstrip().startswith("<think>"):
+        # Chat clients cut the reasoning out of the history that they resend.
+        text = text.partition("</think>")[2]
+    calls = [str(call.get("id")) for call in message.get("tool_calls") or ()]
+    calls += ["function_call"] if message.get("function_call") else []
+    return Message(message["role"], text, storable(name) if isinstance(name, str) else None, calls=tuple(calls))
+
+
+def _kind(body: Json, asked: int | None) -> Kind:
+    def type_of(value: Any) -> Any:
+        return value.get("type") if isinstance(value, dict) else value
+
+    formatted = type_of(body.get("response_format")) not in (None, "text")
+    forced = type_of(body.get("tool_choice")) in ("function", "custom") or isinstance(body.get("function_call"), dict)
+    only_tool = (
+        body.get("tool_choice") == "required" and isinstance(body.get("tools"), list) and len(body["tools"]) == 1
+    )
+    if formatted or forced or only_tool:
+        return "task"
+    return "continuation" if asked is None else "chat"
+
+
+def _complete(choice: Json) -> bool:
+    message = choice["message"]
+    said = any(message.get(field) for field in ("content", "refusal", "tool_calls", "function_call"))
+    return said and choice.get("finish_reason") in COMPLETE

@@ -1,0 +1,118 @@
+"""Chat Completions' chunks: assembled into a plain reply, and made from one. Unknown fields go both ways."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from proxy.protocols.base import Answer, Json, loads
+
+DONE = "[DONE]"
+LAST_FRAME = f"data: {DONE}\n\n".encode()
+# Strings that a provider may repeat in each chunk. All others are fragments.
+REPEATED = ("role", "id", "type", "name", "format")
+# Random padding, which differs in each chunk.
+PADDING = "obfuscation"
+
+
+class ChatAssembler:
+    def __init__(self, read: Callable[[object], Answer | None]) -> None:
+        self._read = read
+        self._top: Json = {}
+        self._choices: dict[int, Json] = {}
+        self._broken = False
+        self.ended = False
+
+    def feed(self, data: str) -> None:
+        if data.strip() == DONE:
+            self.ended = True
+            return
+        try:
+            self._add(loads(data))
+        except (TypeError, AttributeError, ValueError):
+            self._broken = True
+
+    @property
+    def finishing(self) -> bool:
+        return self.ended or self._finished()
+
+    def answer(self) -> Answer | None:
+        if self._broken or not self._finished():
+            return None
+        choices = [_plain(self._choices[index]) for index in sorted(self._choices)]
+        return self._read(self._top | {"object": "chat.completion", "choices": choices})
+
+    def _finished(self) -> bool:
+        return bool(self._choices) and all(choice.get("finish_reason") for choice in self._choices.values())
+
+    def _add(self, chunk: Any) -> None:
+        if chunk.get("error"):
+            self._broken = self.ended = True
+        _overwrite(self._top, chunk, but=("choices", PADDING))
+        for part in chunk.get("choices") or ():
+            index = int(part.get("index") or 0)
+            choice = self._choices.setdefault(index, {"index": index, "message": {}})
+            _overwrite(choice, part, but=("delta", "logprobs", "message"))
+            _extend(choice["message"], part.get("delta") or {})
+            if "logprobs" in part:
+                _extend(choice, {"logprobs": part["logprobs"]})
+
+
+def chunks(body: Json, with_usage: bool) -> Iterator[Json]:
+    top = {name: value for name, value in body.items() if name not in ("choices", "usage")}
+    top |= {"object": "chat.completion.chunk"} | ({"usage": None} if with_usage else {})
+    for position, choice in enumerate(body["choices"]):
+        message, blank = (
+            dict(choice["message"]),
+            {"index": choice.get("index", position), "finish_reason": None},
+        )
+        # The role goes alone: the OpenAI SDK counts a first chunk's log probabilities twice.
+        parts = [{"delta": {"role": message.pop("role")}}]
+        calls = message.pop("tool_calls") if message.get("tool_calls") else []
+        parts.append({"delta": message} | {name: choice[name] for name in ("logprobs",) if name in choice})
+        parts += [{"delta": {"tool_calls": [call | {"index": index}]}} for index, call in enumerate(calls)]
+        parts.append({name: value for name, value in choice.items() if name not in ("message", "logprobs")})
+        for part in parts:
+            yield top | {"choices": [blank | {"delta": {}} | part]}
+    if with_usage:
+        yield top | {"choices": [], "usage": body["usage"]}
+
+
+def _overwrite(whole: Json, part: Json, but: tuple[str, ...]) -> None:
+    for name, value in part.items():
+        if name not in but and (value or not whole.get(name)):
+            whole[name] = value
+
+
+def _extend(whole: Json, delta: Json) -> None:
+    for name, value in delta.items():
+        known = whole.get(name)
+        if isinstance(value, list):
+            whole[name] = known = known if isinstance(known, list) else []
+            for item in value:
+                _extend_list(known, item, calls=name == "tool_calls")
+        elif isinstance(value, dict) and isinstance(known, dict):
+            _extend(known, value)
+        elif isinstance(value, str) and isinstance(known, str):
+            whole[name] = known if name in REPEATED and value == known else known + value
+        elif value is not None or name not in whole:
+            whole[name] = value
+
+
+def _extend_list(whole: list[Any], item: Any, calls: bool) -> None:
+    """An item with an index continues the last one with that index, unless its id says that it is another."""
+    if isinstance(item, dict) and (calls or "index" in item):
+        for known in reversed(whole):
+            if known.get("index") == item.get("index"):
+                another = item.get("id") and known.get("id") and item["id"] != known["id"]
+                if not another and item.get("type") in (None, "", known.get("type", item.get("type"))):
+                    _extend(known, item)
+                    return
+                break
+    whole.append(item)
+
+
+def _plain(choice: Json) -> Json:
+    message = {"role": "assistant", "content": None} | choice["message"]
+    message["role"] = message["role"] or "assistant"
+    if calls := message.get("tool_calls"):
+        message["tool_calls"] = [{name: call[name] for name in call if name != "index"} for call in calls]
+    return choice | {"message": message}

@@ -1,0 +1,99 @@
+"""Listens, prints the banner, and serves until told to stop."""
+
+import errno
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from proxy.app import create_app
+from proxy.errors import StartupError
+from proxy.services import open_services
+from proxy.settings import Settings
+
+# How long a shutdown waits for streams to end.
+GRACE = 30
+
+
+def serve(settings: Settings) -> None:
+    # uvicorn raises the signal again once it has drained. By default that would skip saving the hit counts.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        suppress(KeyboardInterrupt),
+        listen(settings.server.host, settings.server.port) as listener,
+        open_services(settings, time.time) as services,
+    ):
+        server = _server(create_app(services))
+        print(banner(settings, url_of(listener)), flush=True)
+        server.run([listener])
+
+
+@contextmanager
+def in_background(app: ASGIApp) -> Iterator[str]:
+    """Serves on a free loopback port, from a thread. Gives the URL."""
+    with listen("127.0.0.1", 0) as listener:
+        server = _server(app)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        url = url_of(listener)
+        thread.start()
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Done first, so that a taken port is reported before any model is loaded."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise StartupError(f"port {port} on {host} is already in use; choose another with --port") from error
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        raise StartupError(f"cannot listen on {host}:{port}: {cause}") from error
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def banner(settings: Settings, url: str) -> str:
+    routed = ", ".join(dict.fromkeys(each.model_name for each in settings.model_list))
+    nameless = "have no memory (memory.default_user)"
+    if user := settings.default_user:
+        nameless = f'share the memory of the user "{user}", one for each key\n'
+        nameless += "             (if your app serves several people, name each: /u/NAME/v1 or X-Memo-User)"
+    lines = [
+        "memoproxy is ready. Point your app at it:",
+        "",
+        f"  export OPENAI_BASE_URL={url}/v1",
+        "",
+        f"  Upstream   {settings.upstream.base_url}" + (f", and LiteLLM for {routed}" if routed else ""),
+        f"  Data       {settings.storage.data_dir}",
+        f"  Memory     requests that name no user {nameless}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _server(app: ASGIApp) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
+        # Longer than clients keep an idle connection, so that it is they who close it.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=GRACE,
+    )
+    return uvicorn.Server(config)

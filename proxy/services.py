@@ -1,0 +1,132 @@
+"""Builds the proxy's parts from its settings, and takes them down again."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from cache_policies.cache import AnswerCache, CacheDefaults
+from cache_policies.capacity import Capacity
+from cache_policies.keys import digest
+from cache_policies.ports import Clock, Embedder
+from graph_layer.graphs import Graphs
+from graph_layer.reader import MemoryReader
+from graph_layer.writer import MemoryWriter
+from proxy import data_folder, plugins
+from proxy.backends.embedders import load_embedder
+from proxy.backends.matrices import TieredIndex
+from proxy.backends.milvus import MilvusIndex
+from proxy.backends.sql import change_log
+from proxy.backends.sql.catalogue import Catalogue
+from proxy.backends.sql.credentials import SqlCredentials
+from proxy.backends.sql.database import Database
+from proxy.backends.sql.entries import SqlEntries
+from proxy.backends.sql.memories import SqlMemories
+from proxy.backends.sql.vectors import SqlVectors
+from proxy.credentials import Credentials
+from proxy.identity import Identity
+from proxy.pipeline import Pipeline
+from proxy.report import describe
+from proxy.settings import Settings
+from proxy.stages import Stages
+from proxy.threads import Threads
+from proxy.upstreams.direct import DirectUpstream
+from proxy.upstreams.litellm import LiteLlmUpstream
+from proxy.worker import Chore, Worker, embed_waiting
+
+log = logging.getLogger("memoproxy")
+
+# A conversation that has rested this long is long gone from the provider's prompt cache.
+BLOCK_LIFETIME = 30 * 86_400
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    via: str
+    identity: Identity
+    credentials: Credentials
+    direct: DirectUpstream
+    router: LiteLlmUpstream | None
+    pipeline: Pipeline
+    stages: Stages
+    entries: SqlEntries
+    catalogue: Catalogue
+    vectors: SqlVectors
+    milvus: MilvusIndex
+
+
+@contextmanager
+def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = None) -> Iterator[Services]:
+    """`embedder`, if given, takes the place of `embedder.model`."""
+    entry_policy = plugins.eviction_policy("cache.eviction", settings.cache.eviction)
+    memory_policy = plugins.eviction_policy("memory.eviction", settings.memory.eviction)
+    with ExitStack() as stack:
+
+        def at_exit(close: Callable[[], object]) -> None:
+            stack.callback(_quietly, close)
+
+        folder = stack.enter_context(data_folder.claim(settings.storage.data_dir))
+        db = Database(folder.database)
+        at_exit(db.close)
+        embedder = embedder or load_embedder(settings.embedder.model, settings.embedder.cache_dir)
+        model = f"{embedder.name}/{embedder.dimension}"
+
+        vectors = SqlVectors(db)
+        vectors.adopt(model)
+        milvus = MilvusIndex(folder.milvus, vectors, model, embedder.dimension)
+        at_exit(milvus.close)
+        index = TieredIndex(vectors, milvus, embedder.dimension, int(settings.storage.ram_mb * 2**20))
+
+        memories = SqlMemories(db, vectors)
+        graphs = Graphs(memories, memory_policy, settings.memory.max_memories)
+        at_exit(graphs.settle)
+        reader = MemoryReader(memories, graphs, index)
+
+        entries = SqlEntries(db, vectors)
+        capacity = Capacity(entries, entry_policy, settings.cache.max_entries)
+        at_exit(capacity.settle)
+        defaults = CacheDefaults(settings.cache.mode, settings.cache.ttl, settings.cache.threshold)
+        cache = AnswerCache(entries, index, embedder, capacity, reader.still_holds, defaults, clock)
+
+        via = f"1.1 memoproxy-{digest('via', db.secret)[:12]}"
+        router = LiteLlmUpstream(settings) if settings.model_list else None
+        stages = Stages(cache, capacity, reader, MemoryWriter(memories, clock), graphs, embedder, db.write, clock)
+        threads = Threads()
+        at_exit(threads.close)
+        credentials = Credentials(SqlCredentials(db), clock)
+
+        upkeep = [
+            Chore("Saving the entries' hits", 1, capacity.settle),
+            Chore("Saving the memories' recalls", 1, graphs.settle),
+            Chore("Updating the vector index", 1, milvus.follow),
+            Chore("Removing expired entries", 60, lambda: entries.remove_expired(clock())),
+            Chore("Removing old blocks", 3600, lambda: memories.remove_blocks(clock() - BLOCK_LIFETIME)),
+            Chore("Pruning the change log", 60, lambda: change_log.prune(db)),
+        ]
+        embedding = [Chore("Embedding", 0.1, lambda: embed_waiting(vectors, stages.embedder))]
+        for worker in (Worker("upkeep", upkeep), Worker("queue", embedding)):
+            worker.start()
+            at_exit(worker.stop)
+
+        yield Services(
+            settings=settings,
+            via=via,
+            identity=Identity(settings, db.secret, folder.operator_key),
+            credentials=credentials,
+            direct=DirectUpstream(settings, via),
+            router=router,
+            pipeline=Pipeline(stages, threads, credentials, settings.server.deadline),
+            stages=stages,
+            entries=entries,
+            catalogue=Catalogue(memories),
+            vectors=vectors,
+            milvus=milvus,
+        )
+
+
+def _quietly(close: Callable[[], object]) -> None:
+    try:
+        close()
+    except Exception as error:
+        log.warning("%s failed at shutdown: %s", close.__qualname__, describe(error))

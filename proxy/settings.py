@@ -1,0 +1,184 @@
+"""Every setting, with its default. `config.yaml` explains each, and a test holds it to this file."""
+
+import ipaddress
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+import platformdirs
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
+
+from cache_policies.controls import CacheMode
+from cache_policies.eviction import POLICIES
+from proxy import plugins
+from proxy.controls import MemoryMode
+
+OPENAI = "https://api.openai.com/v1"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _policy(name: str) -> str:
+    if name not in POLICIES and not plugins.is_reference(name):
+        raise ValueError(f"should be {', '.join(POLICIES)} or module:attribute")
+    return name
+
+
+Policy = Annotated[str, AfterValidator(_policy)]
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class ServerSettings(Section):
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=6366, ge=0, le=65535)
+    allowed_hosts: list[str] = []
+    allowed_origins: list[str] = []
+    deadline: float = Field(default=2.0, gt=0)
+
+
+class UpstreamSettings(Section):
+    base_url: str = OPENAI
+    api_key: SecretStr | None = None
+    timeout: float = Field(default=600.0, gt=0)
+
+    @field_validator("base_url")
+    @classmethod
+    def _base_url(cls, url: str) -> str:
+        parts = urlsplit(url := url.strip().rstrip("/"))
+        if parts.scheme not in ("http", "https") or not parts.hostname or not parts.path or parts.port == 0:
+            raise ValueError("should be a base URL such as http://127.0.0.1:11434/v1")
+        if parts.query or parts.fragment or parts.username:
+            raise ValueError("should have no query and no credentials; a key goes in upstream.api_key")
+        return url
+
+
+class Key(Section):
+    key: SecretStr = Field(min_length=1)
+    tenant: str = Field(min_length=1)
+
+
+class AuthSettings(Section):
+    keys: list[Key] = []
+    passthrough: bool = False
+
+    @field_validator("keys")
+    @classmethod
+    def _distinct(cls, keys: list[Key]) -> list[Key]:
+        if len({each.key for each in keys}) < len(keys):
+            raise ValueError("lists the same key twice")
+        return keys
+
+
+class IdentitySettings(Section):
+    user_headers: list[str] = [
+        "X-OpenWebUI-User-Id",
+        "X-LiteLLM-End-User-Id",
+        "X-LiteLLM-Customer-Id",
+        "X-SM-User-Id",
+    ]
+
+
+class EmbedderSettings(Section):
+    model: str = Field(default="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", min_length=1)
+    cache_dir: Folder = Field(default_factory=lambda: platformdirs.user_cache_path("memoproxy") / "models")
+
+
+class CacheSettings(Section):
+    mode: CacheMode = "semantic"
+    max_entries: int = Field(default=100_000, ge=1)
+    ttl: float = Field(default=86_400, gt=0, le=1e10)
+    eviction: Policy = "forgetting_curve"
+    threshold: float = Field(default=0.95, ge=0, le=1)
+    threshold_floor: float = Field(default=0.7, ge=0, le=1)
+    max_temperature: float = Field(default=1.0, ge=0)
+
+    @field_validator("mode", mode="before")
+    @classmethod
+    def _yaml_off(cls, mode: object) -> object:
+        return "off" if mode is False else mode
+
+
+class MemorySettings(Section):
+    mode: MemoryMode = "auto"
+    default_user: str | None = "default"
+    max_memories: int = Field(default=100_000, ge=1)
+    max_tokens: int = Field(default=1_000, ge=0)
+    eviction: Policy = "forgetting_curve"
+
+    @field_validator("mode", mode="before")
+    @classmethod
+    def _yaml_on_off(cls, mode: object) -> object:
+        return ("on" if mode else "off") if isinstance(mode, bool) else mode
+
+
+class StorageSettings(Section):
+    data_dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path("memoproxy"))
+    ram_mb: float = Field(default=1_024, ge=0)
+
+
+class Deployment(BaseModel):
+    """One of LiteLLM's. It checks the rest."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model_name: str
+    litellm_params: dict[str, Any]
+
+    @field_validator("litellm_params")
+    @classmethod
+    def _names_a_model(cls, params: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(params.get("model"), str):
+            raise ValueError("needs a model, such as anthropic/claude-sonnet-4-5")
+        return params
+
+
+class Settings(Section):
+    server: ServerSettings = ServerSettings()
+    upstream: UpstreamSettings = UpstreamSettings()
+    model_list: list[Deployment] = []
+    router_settings: dict[str, Any] = {}
+    auth: AuthSettings = AuthSettings()
+    identity: IdentitySettings = IdentitySettings()
+    embedder: EmbedderSettings = Field(default_factory=EmbedderSettings)
+    cache: CacheSettings = CacheSettings()
+    memory: MemorySettings = MemorySettings()
+    storage: StorageSettings = Field(default_factory=StorageSettings)
+
+    @model_validator(mode="after")
+    def _not_open_to_all(self) -> Self:
+        if self.on_loopback or self.auth.keys:
+            return self
+        if not self.auth.passthrough:
+            raise ValueError(
+                f"server.host: other machines can reach {self.server.host}, so set auth.keys, "
+                "or auth.passthrough: true to forward each client's own key"
+            )
+        if self.upstream.api_key or self.model_list:
+            raise ValueError(
+                "auth.passthrough: anyone could spend the keys in upstream.api_key or model_list; set auth.keys"
+            )
+        return self
+
+    @property
+    def on_loopback(self) -> bool:
+        return is_loopback(self.server.host)
+
+    @property
+    def forwards_client_keys(self) -> bool:
+        return not (self.auth.keys or self.upstream.api_key)
+
+    @property
+    def default_user(self) -> str | None:
+        """Unless the operator says otherwise, only where the clients are most likely one person."""
+        chosen = "default_user" in self.memory.model_fields_set
+        applies = chosen or (self.on_loopback and not self.auth.keys)
+        return (self.memory.default_user or None) if applies else None

@@ -1,0 +1,134 @@
+"""The blocking steps of a request. Each runs in a worker thread, and gives the progress so far."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from uuid import uuid4
+
+from cache_policies.cache import AnswerCache
+from cache_policies.capacity import Capacity
+from cache_policies.entries import Ask, Bypass, Hit, Miss, Outcome
+from cache_policies.keys import digest
+from cache_policies.masking import holds_secret
+from cache_policies.ports import Clock, Embedder, Vector
+from graph_layer.graphs import Graphs
+from graph_layer.model import Basis
+from graph_layer.reader import MemoryReader, Recall, Replay
+from graph_layer.writer import Exchange, MemoryWriter, Recorded
+from proxy.call import Call
+from proxy.protocols.base import Answer, dumps, loads
+
+
+@dataclass(frozen=True)
+class Progress:
+    ask: Ask
+    outcome: Outcome
+    entry_id: str = field(default_factory=lambda: uuid4().hex)
+    """Chosen early, because a stream's headers leave before its entry exists."""
+    replay: Replay = field(default_factory=Replay)
+    vector: Vector | None = None
+    recall: Recall = field(default_factory=Recall)
+    answer: Answer | None = None
+    """The entry's, after a hit."""
+    stored: bool = False
+
+    @property
+    def replaced_replies(self) -> list[str]:
+        """A recorded reply goes with its entry: once that is stale or regenerated, it is not recalled."""
+        if not isinstance(self.outcome, Miss):
+            return []
+        return [reply for entry in self.outcome.replaces if (reply := Basis.load(entry.basis).reply)]
+
+
+@dataclass(frozen=True)
+class Stages:
+    cache: AnswerCache
+    capacity: Capacity
+    reader: MemoryReader
+    writer: MemoryWriter
+    graphs: Graphs
+    embedder: Embedder
+    transaction: Callable[[], AbstractContextManager[object]]
+    clock: Clock
+
+    def exact(self, call: Call, progress: Progress) -> Progress:
+        ask, replay = progress.ask, self.reader.replay(call.dialogue) if call.memory.reads else Replay()
+        if replay.blocks:
+            # The model reads them, so they could change the answer.
+            ask = replace(ask, scope=digest([ask.scope, [(at, each.text) for at, each in replay.blocks.items()]]))
+        bypass = progress.outcome if isinstance(progress.outcome, Bypass) else self.cache.bypass(ask)
+        return self._repeat(call, replace(progress, ask=ask, replay=replay, outcome=bypass or self.cache.exact(ask)))
+
+    def needs_vector(self, call: Call, progress: Progress) -> bool:
+        for_cache = isinstance(progress.outcome, Miss) and self.cache.wants_vector(progress.ask)
+        return for_cache or (call.prompt.asked is not None and call.memory.reads)
+
+    def embed(self, call: Call, progress: Progress) -> Progress:
+        """Once, for both the cache and the memory."""
+        return replace(progress, vector=self.embedder.embed(progress.ask.question))
+
+    def semantic(self, call: Call, progress: Progress) -> Progress:
+        ask, miss = progress.ask, progress.outcome
+        if not isinstance(miss, Miss) or progress.vector is None or not self.cache.wants_vector(ask):
+            return progress
+        return self._repeat(call, replace(progress, outcome=self.cache.similar(ask, progress.vector, miss)))
+
+    def recall(self, call: Call, progress: Progress) -> Progress:
+        if progress.vector is None or not call.memory.reads:
+            return progress
+        plan, withheld = call.memory, progress.replaced_replies
+        recall = self.reader.recall(
+            call.dialogue, progress.replay, progress.vector, plan.budget, plan.strategy, withheld
+        )
+        return replace(progress, recall=recall)
+
+    def commit(self, call: Call, progress: Progress, answer: Answer) -> Progress:
+        """The exchange's nodes, block, entry, provenance and queued work, in one transaction."""
+        plan, miss, uses_memory = call.memory, progress.outcome, call.memory.mode != "off"
+        cacheable = answer.complete and isinstance(miss, Miss)
+        if not (cacheable or uses_memory):
+            return progress
+        body = dumps(answer.body).decode()
+        cacheable = cacheable and not any(holds_secret(message.text) for message in call.prompt.messages)
+        if cacheable and progress.recall.basis.versions:
+            # The user may have said something while the model was answering.
+            stamped = progress.recall.basis.dump()
+            cacheable = self.reader.still_holds(stamped, progress.ask.question, progress.vector) is not None
+        stored = False
+        with self.transaction():
+            recorded: Recorded | None = Recorded(Basis(), frozenset())
+            if uses_memory:
+                exchange = Exchange(
+                    call.dialogue, progress.replay, progress.recall, progress.vector, answer.messages,
+                    answer.complete, plan.writes,
+                )  # fmt: skip
+                recorded = self.writer.record(exchange, progress.replaced_replies)
+            if cacheable and recorded and isinstance(miss, Miss):
+                # Another wording must never set off a tool call made for this one.
+                acts = any(message.calls for message in answer.messages)
+                ask = replace(progress.ask, rewordable=progress.ask.rewordable and not acts)
+                basis = recorded.basis.dump() if uses_memory else None
+                stored = self.cache.save(ask, miss, progress.entry_id, body, progress.vector, basis, recorded.sources)
+        if stored:
+            self.capacity.settle()
+        if uses_memory:
+            self.graphs.strengthen(call.dialogue.owner.id, progress.recall.basis.memories, self.clock())
+            self.graphs.trim(call.dialogue.owner.id)
+        return replace(progress, stored=stored)
+
+    def _repeat(self, call: Call, progress: Progress) -> Progress:
+        """A hit strengthens the exchange that it repeats, and records the user's words if they are new."""
+        if not isinstance(hit := progress.outcome, Hit):
+            return progress
+        answer = call.wire.answer(loads(hit.entry.answer))
+        if answer is None:
+            raise ValueError("a stored answer cannot be read")
+        if call.memory.mode != "off":
+            basis, dialogue = Basis.load(hit.entry.basis), call.dialogue
+            self.graphs.strengthen(dialogue.owner.id, basis.own, self.clock())
+            if call.memory.writes and dialogue.asked is not None and (hit.similarity or not basis.question):
+                with self.transaction():
+                    renewed = self.writer.record_repeat(dialogue, answer.messages[0], progress.vector, basis)
+                    self.cache.rebase(hit.entry, renewed.dump(), renewed.question)
+                self.graphs.trim(dialogue.owner.id)
+        return replace(progress, answer=answer)

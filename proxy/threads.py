@@ -1,0 +1,33 @@
+"""The one bridge from the event loop to blocking code."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar, TypeVarTuple
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+
+class Pool:
+    def __init__(self, name: str, size: int) -> None:
+        self._executor = ThreadPoolExecutor(size, name)
+
+    async def __call__(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._executor, function, *arguments)
+
+    def close(self) -> None:
+        self._executor.shutdown(wait=False, cancel_futures=True)
+
+
+class Threads:
+    """Apart, so that a hung embedder does not stop exact hits."""
+
+    def __init__(self) -> None:
+        self.storage = Pool("storage", 8)
+        self.embedding = Pool("embedding", max(os.cpu_count() or 1, 2))
+
+    def close(self) -> None:
+        self.storage.close()
+        self.embedding.close()

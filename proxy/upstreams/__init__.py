@@ -1,0 +1,1 @@
+"""Where answers come from: an OpenAI-compatible base URL, or LiteLLM's Router."""

@@ -1,0 +1,41 @@
+"""What the pipeline needs of an upstream."""
+
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+Headers = list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Outbound:
+    method: str
+    target: str
+    """The path after `/v1` and the query, still percent-encoded."""
+    headers: Mapping[str, str]
+    """The client's, by lower-case name."""
+    body: bytes | AsyncIterable[bytes] | None
+    opaque: bool = False
+    """The proxy reads neither body, so both keep their length and encoding."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Headers
+    body: AsyncIterator[bytes]
+    """Raises `RequestError` if the upstream breaks off."""
+
+    @property
+    def is_stream(self) -> bool:
+        kinds = (value for name, value in self.headers if name.lower() == "content-type")
+        return self.status == 200 and any(kind.lower().startswith("text/event-stream") for kind in kinds)
+
+
+class Upstream(Protocol):
+    def identity(self, model: str) -> object:
+        """What answers for this model. It is part of the scope."""
+
+    def send(self, request: Outbound) -> AbstractAsyncContextManager[Reply]:
+        """Raises `RequestError` if there is no reply at all."""

@@ -1,0 +1,116 @@
+"""An OpenAI-compatible base URL, called byte for byte."""
+
+import asyncio
+import urllib.request
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from functools import cached_property
+from urllib.parse import urlsplit
+
+import aiohttp
+from yarl import URL
+
+from proxy.errors import RequestError, one_line
+from proxy.identity import KEY_HEADERS
+from proxy.settings import Settings, is_loopback
+from proxy.upstreams.base import Outbound, Reply
+
+HOP_BY_HOP = {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "te", "trailer",
+              "transfer-encoding", "upgrade"}  # fmt: skip
+NOT_SENT = {*HOP_BY_HOP, "host", "expect", "cache-control"}
+NOT_RELAYED = {*HOP_BY_HOP, "date", "server", "alt-svc", "strict-transport-security"}
+FRAMING = {"content-length", "content-encoding", "accept-encoding"}
+
+
+class DirectUpstream:
+    def __init__(self, settings: Settings, via: str) -> None:
+        self._settings = settings.upstream
+        self._forwards_keys = settings.forwards_client_keys
+        self._via = via
+        # Looked up once. aiohttp's own `trust_env` would do it for each request, and read ~/.netrc too.
+        url = urlsplit(self._settings.base_url)
+        direct = is_loopback(url.hostname or "") or urllib.request.proxy_bypass(url.netloc)
+        self._proxy = None if direct else urllib.request.getproxies().get(url.scheme)
+
+    def identity(self, model: str) -> object:
+        return self._settings.base_url
+
+    @asynccontextmanager
+    async def send(self, request: Outbound) -> AsyncIterator[Reply]:
+        with self._failures():
+            response = await self._session.request(
+                request.method,
+                URL(str(URL(self._settings.base_url)) + request.target, encoded=True),
+                headers=self._headers(request),
+                data=request.body,
+                allow_redirects=False,
+                auto_decompress=not request.opaque,
+                skip_auto_headers=("Accept-Encoding", "Content-Type") if request.opaque else (),
+                proxy=self._proxy,
+            )
+        async with response:
+            dropped = NOT_RELAYED if request.opaque else NOT_RELAYED | FRAMING
+            headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in response.raw_headers]
+            yield Reply(
+                response.status,
+                [each for each in headers if each[0].lower() not in dropped],
+                self._read(response),
+            )
+
+    async def rejects(self, headers: Mapping[str, str], within: float) -> bool:
+        """Whether `GET /models` answers 401 to the key in these headers."""
+        wanted = (*KEY_HEADERS, "openai-organization", "openai-project")
+        probe = Outbound("GET", "/models", {name: headers[name] for name in wanted if name in headers}, None)
+        try:
+            async with asyncio.timeout(within), self.send(probe) as reply:
+                return reply.status == 401
+        except (RequestError, TimeoutError):
+            return False
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            # Many servers drop an idle connection after 5 s, and a POST cannot safely be sent again.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+            # One jar would carry one tenant's cookies to the next.
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=self._settings.timeout),
+        )
+
+    def _headers(self, request: Outbound) -> dict[str, str]:
+        dropped = NOT_SENT | {name.strip() for name in request.headers.get("connection", "").lower().split(",")}
+        dropped |= (set() if request.opaque else FRAMING) | (set() if self._forwards_keys else set(KEY_HEADERS))
+        headers = {
+            name: value
+            for name, value in request.headers.items()
+            if name not in dropped and not name.startswith("x-memo-")
+        }
+        headers["via"] = ", ".join(filter(None, (headers.get("via"), self._via)))
+        if request.body and not request.opaque and "json" not in headers.get("content-type", ""):
+            headers["content-type"] = "application/json"
+        if self._settings.api_key:
+            key = self._settings.api_key.get_secret_value()
+            headers |= {name: key for name in KEY_HEADERS if name in request.headers}
+            headers["authorization"] = f"Bearer {key}"
+        return headers
+
+    async def _read(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+        with self._failures():
+            async for chunk in response.content.iter_any():
+                yield chunk
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        name = f"The upstream at {self._settings.base_url}"
+        try:
+            yield
+        except aiohttp.ClientConnectorError as error:
+            message = f"{name} cannot be reached: {one_line(error.os_error)}. Check upstream.base_url."
+            raise RequestError(502, "upstream_unreachable", message) from error
+        except TimeoutError as error:
+            raise RequestError(504, "upstream_timeout", f"{name} did not answer in time.") from error
+        except aiohttp.ClientError as error:
+            raise RequestError(502, "upstream_broke_off", f"{name} broke off ({type(error).__name__}).") from error

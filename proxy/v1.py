@@ -1,0 +1,137 @@
+"""The `/v1` routes: a wire API that the proxy knows goes through the pipeline, and the rest pass through."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine
+from contextlib import aclosing
+from urllib.parse import unquote
+
+from starlette.requests import Request
+from starlette.types import Message, Receive, Scope, Send
+
+from cache_policies.entries import Bypass
+from proxy.bodies import parse_body, read_body
+from proxy.call import Call, bypass_of, plan_memory
+from proxy.controls import BODY_FIELDS, read_controls
+from proxy.delivery import Head
+from proxy.errors import RequestError, invalid
+from proxy.protocols.base import WireApi, dumps
+from proxy.protocols.chat import ChatCompletions
+from proxy.services import Services
+from proxy.upstreams.base import Headers, Outbound
+
+WIRE_APIS: dict[str, WireApi] = {wire.route: wire for wire in (ChatCompletions(),)}
+# Matched before percent-decoding, because a user's name may hold a slash.
+_PATH = re.compile(r"(?:/u/([^/]+))?/v1(/.*)")
+
+
+class V1:
+    """A plain ASGI app, since the replies are bytes to relay, not values to render."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        if not (path := _PATH.fullmatch(scope["raw_path"].decode("latin-1"))):
+            raise RequestError(404, "not_found", "There is no such route. A base URL ends in /v1.")
+        user, route = path[1] and unquote(path[1], errors="backslashreplace"), "/" + path[2].lstrip("/")
+        if ".." in re.split(r"[/\\;]", unquote(route)):
+            raise invalid("path", "should stay within /v1")
+        tenant = self._services.identity.tenant(request.state.headers)
+        target = route + (f"?{query}" if (query := scope["query_string"].decode("latin-1")) else "")
+        wire = WIRE_APIS.get(route.rstrip("/")) if request.method == "POST" else None
+        if wire is None or request.headers.get("content-encoding", "identity") != "identity":
+            await self._pass_through(request, send, tenant, target)
+            return
+        call = self._call(wire, request, await read_body(request), tenant, user, target)
+        parts = self._services.pipeline.run(call, bypass_of(call.prompt, self._services.settings))
+        await _until_client_leaves(_respond(parts, send), receive)
+
+    def _call(self, wire: WireApi, request: Request, raw: bytes, tenant: str, user: str | None, target: str) -> Call:
+        services, headers, body = self._services, request.state.headers, parse_body(raw)
+        settings = services.settings
+        controls = read_controls(headers, body, settings.cache.threshold_floor)
+        if any(name in body for name in BODY_FIELDS):
+            body = {name: value for name, value in body.items() if name not in BODY_FIELDS}
+            raw = dumps(body)
+        prompt = wire.parse(body)
+        caller = services.identity.caller(tenant, user, headers, prompt.identity)
+        routed = services.router if services.router and services.router.serves(prompt.model) else None
+        return Call(
+            wire=wire,
+            prompt=prompt,
+            caller=caller,
+            controls=controls,
+            memory=plan_memory(prompt, caller, controls, settings),
+            upstream=routed or services.direct,
+            outbound=Outbound("POST", target, headers, raw),
+            own_key=settings.forwards_client_keys and not routed,
+            report=request.state.report,
+        )
+
+    async def _pass_through(self, request: Request, send: Send, tenant: str, target: str) -> None:
+        services, headers, uploaded = self._services, request.state.headers, asyncio.Event()
+        request.state.report.outcome = Bypass("route")
+
+        async def upload() -> AsyncIterator[bytes]:
+            try:
+                async for chunk in request.stream():
+                    yield chunk
+            finally:
+                uploaded.set()
+
+        async def after_upload() -> Message:
+            await uploaded.wait()
+            return await request.receive()
+
+        async def relay() -> None:
+            async with services.direct.send(Outbound(request.method, target, headers, body, opaque=True)) as reply:
+                # Some upstreams list their models for anyone.
+                proves = reply.status == 401 or not target.startswith("/models")
+                if services.settings.forwards_client_keys and proves:
+                    await services.credentials.observe(tenant, reply.status)
+                await _start(send, reply.status, reply.headers)
+                async for chunk in reply.body:
+                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            await send({"type": "http.response.body"})
+
+        has_body = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
+        body = upload() if has_body else None
+        await _until_client_leaves(relay(), after_upload if has_body else request.receive)
+
+
+async def _respond(parts: AsyncGenerator[Head | bytes, None], send: Send) -> None:
+    async with aclosing(parts):
+        head = await anext(parts)
+        assert isinstance(head, Head)
+        if head.streamed:
+            await _start(send, head.status, head.headers)
+            async for part in parts:
+                await send({"type": "http.response.body", "body": part, "more_body": True})
+            body = b""
+        else:
+            body = b"".join([part async for part in parts if isinstance(part, bytes)])
+            await _start(send, head.status, [*head.headers, ("content-length", str(len(body)))])
+    await send({"type": "http.response.body", "body": body})
+
+
+async def _start(send: Send, status: int, headers: Headers) -> None:
+    raw = [(name.lower().encode("latin-1"), value.encode("latin-1")) for name, value in headers]
+    await send({"type": "http.response.start", "status": status, "headers": raw})
+
+
+async def _until_client_leaves(responding: Coroutine[None, None, None], receive: Receive) -> None:
+    async def watch() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        work.cancel()
+
+    work, watcher = asyncio.create_task(responding), asyncio.create_task(watch())
+    try:
+        await asyncio.wait([work])
+    finally:
+        work.cancel()
+        watcher.cancel()
+    if not work.cancelled():
+        work.result()

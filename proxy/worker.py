@@ -1,0 +1,64 @@
+"""The work behind the requests: queued embeddings, hit counts, the vector index and housekeeping."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from cache_policies.ports import Embedder
+from proxy.backends.sql.vectors import SqlVectors
+from proxy.report import describe
+
+log = logging.getLogger("memoproxy")
+
+LONGEST_PAUSE = 30.0
+BATCH = 16
+
+
+@dataclass
+class Chore:
+    name: str
+    every: float
+    run: Callable[[], object]
+    """Returns `True` if more is waiting."""
+    due: float = 0.0
+    pause: float = 0.5
+    """After the next failure."""
+
+
+class Worker:
+    def __init__(self, name: str, chores: Sequence[Chore]) -> None:
+        self._chores = chores
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        self._thread.join(timeout=2)
+
+    def _run(self) -> None:
+        while not self._stop.wait(max(min(chore.due for chore in self._chores) - time.monotonic(), 0)):
+            chore = min(self._chores, key=lambda chore: chore.due)
+            try:
+                wait, chore.pause = 0.0 if chore.run() is True else chore.every, Chore.pause
+            except Exception as error:
+                log.warning("%s failed, and will be tried again: %s", chore.name, describe(error))
+                wait, chore.pause = chore.pause, min(2 * chore.pause, LONGEST_PAUSE)
+            chore.due = time.monotonic() + wait
+
+
+def embed_waiting(vectors: SqlVectors, embedder: Embedder) -> bool:
+    """Makes a batch of the vectors that are queued. Says whether there was any."""
+    jobs = vectors.waiting(BATCH)
+    for job in jobs:
+        try:
+            vector = embedder.embed(job.text)
+        except Exception:
+            vectors.fail(job)
+            raise
+        vectors.finish(job, vector)
+    return bool(jobs)
