@@ -6,7 +6,7 @@ import networkx as nx
 
 from cache_policies.eviction import Ledger
 from cache_policies.ports import Changes
-from graph_layer.model import Memory, Node, Telling
+from graph_layer.model import Memory, Node, Telling, spoken
 from graph_layer.word_index import WordIndex
 
 
@@ -47,15 +47,12 @@ class MemoryGraph:
         self.memories[memory.id] = memory
         if memory.telling is Telling.STANDING:
             self.standing[memory.id] = memory
-        self.words.add(memory.id, _indexed(memory))
+        self.words.add(memory.id, spoken(memory.name, memory.text))
         self.links.add_node(memory.id)
         for edge in node.edges:
             self.links.add_edge(memory.id, edge.target, edge.kind)
 
     def _forget(self, memory_id: str) -> None:
         self.standing.pop(memory_id, None)
-        self.words.remove(memory_id, _indexed(self.memories.pop(memory_id)))
-
-
-def _indexed(memory: Memory) -> str:
-    return f"{memory.name} {memory.text}" if memory.name else memory.text
+        memory = self.memories.pop(memory_id)
+        self.words.remove(memory_id, spoken(memory.name, memory.text))

@@ -35,6 +35,11 @@ class Message:
     """The ids of its tool calls."""
 
 
+def spoken(name: str | None, text: str) -> str:
+    """What is embedded and indexed: questions name the speaker, who only says "I"."""
+    return f"{name}: {text}" if name else text
+
+
 @dataclass(frozen=True)
 class Dialogue:
     """A request, as the memory sees it."""

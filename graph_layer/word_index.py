@@ -7,6 +7,8 @@ from itertools import pairwise
 from cache_policies.language import COMMON, is_chinese, stem, words
 
 K1, B = 1.2, 0.5
+# BM25+ (Lv and Zhai, 2011): a term counts for something, however long the text.
+DELTA = 1.0
 # Enough for any question, and a bound on the work that a pasted book can cause.
 LONGEST_TEXT = 20_000
 
@@ -52,5 +54,6 @@ class WordIndex:
             rarity = math.log((count + 1) / (max(len(items), 1) - 0.5))
             best += rarity
             for item, times in items.items():
-                scores[item] += rarity * times * (K1 + 1) / (times + K1 * (1 - B) + per_term * lengths[item])
+                frequency = times * (K1 + 1) / (times + K1 * (1 - B) + per_term * lengths[item])
+                scores[item] += rarity * (frequency + DELTA) / (1 + DELTA)
         return {item: score / best for item, score in scores.items()}

@@ -29,6 +29,8 @@ class Exchange:
     answers: tuple[Message, ...]
     """One for each choice. The client may continue from any."""
     complete: bool
+    current: bool
+    """False if a statement that bears on the answer was made while the model was answering."""
     remember: bool
     """False where memory is only read."""
 
@@ -79,11 +81,11 @@ class MemoryWriter:
                 # What was not recalled for this question is a source only if the reply repeats some of it.
                 sources = {each.id for each in recalled if each.telling < Telling.STANDING}
                 sources |= {each.id for each in in_prompt if each.id == question or repeats(terms(each.text))}
-                for old in self._store.get(owner, retired).values():
-                    self._store.update(owner, replace(old, current=False))
                 message = Message("assistant", reply)
                 added = self._put(owner, message, conversation, Telling.NOTHING, None, question, sources)
                 basis = replace(basis, reply=added)
+                for old in self._store.get(owner, {*retired} - {added} if exchange.current else {added}).values():
+                    self._store.update(owner, replace(old, current=False))
         return Recorded(basis, frozenset((*basis.own, *(each.id for each in in_prompt))))
 
     def record_repeat(self, dialogue: Dialogue, answer: Message, vector: Vector | None, basis: Basis) -> Basis:

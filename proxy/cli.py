@@ -12,11 +12,8 @@ from proxy.errors import StartupError
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    log = logging.getLogger("memoproxy")
-    log.handlers, log.propagate = [handler], False
-    log.setLevel(logging.INFO)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("memoproxy").setLevel(logging.INFO)
     try:
         return int(options.run(options) or 0)
     except StartupError as error:

@@ -63,7 +63,9 @@ def demo(upstream: str | None, model: str | None) -> int:
         )
         services = stack.enter_context(open_services(settings, time.time))
         proxy = stack.enter_context(in_background(create_app(services)))
-        logging.getLogger("memoproxy").setLevel(logging.ERROR)
+        # The tour says what each request did, so its log line would only be in the way.
+        logging.disable(logging.INFO)
+        stack.callback(logging.disable, logging.NOTSET)
         key = os.environ.get("OPENAI_API_KEY") if upstream else None
         surprises = asyncio.run(_tour(proxy, model or "stand-in", key, prompts))
     if surprises:

@@ -88,20 +88,24 @@ class Stages:
         cacheable = answer.complete and isinstance(miss, Miss)
         if not (cacheable or uses_memory):
             return progress
-        body = dumps(answer.body).decode()
-        cacheable = cacheable and not any(holds_secret(message.text) for message in call.prompt.messages)
-        if cacheable and progress.recall.basis.versions:
-            # The user may have said something while the model was answering.
-            stamped = progress.recall.basis.dump()
-            cacheable = self.reader.still_holds(stamped, progress.ask.question, progress.vector) is not None
-        stored = False
+        body, stored = dumps(answer.body).decode(), False
+        # The user may have said something while the model was answering.
+        stamped = progress.recall.basis.dump()
+        current = self.reader.still_holds(stamped, progress.ask.question, progress.vector) is not None
+        cacheable = cacheable and current and not any(holds_secret(each.text) for each in call.prompt.messages)
         with self.transaction():
             recorded: Recorded | None = Recorded(Basis(), frozenset())
             if uses_memory:
                 exchange = Exchange(
-                    call.dialogue, progress.replay, progress.recall, progress.vector, answer.messages,
-                    answer.complete, plan.writes,
-                )  # fmt: skip
+                    dialogue=call.dialogue,
+                    replay=progress.replay,
+                    recall=progress.recall,
+                    vector=progress.vector,
+                    answers=answer.messages,
+                    complete=answer.complete,
+                    current=current,
+                    remember=plan.writes,
+                )
                 recorded = self.writer.record(exchange, progress.replaced_replies)
             if cacheable and recorded and isinstance(miss, Miss):
                 # Another wording must never set off a tool call made for this one.

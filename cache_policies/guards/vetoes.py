@@ -29,7 +29,7 @@ def negation(a: str, b: str) -> bool:
 
 def symbols(a: str, b: str) -> bool:
     def found(text: str) -> list[str]:
-        return re.findall(r"""[^\w\s.,;:!?'"。、“”-]|[.,-](?=\d)""", fold(text))
+        return re.findall(r"""[^\w\s.,;:!?'"¿¡。、“”-]|[.,-](?=\d)""", fold(text))
 
     return found(a) != found(b)
 

@@ -35,6 +35,10 @@ def standing(text: str) -> list[str]:
     return [sentence for sentence in sentences(text) if LISTS.pattern("standing").search(fold(sentence))]
 
 
+def asks_about_self(text: str) -> bool:
+    return len(text) <= LONGEST_OWN and LISTS.pattern("about_self").search(fold(text)) is not None
+
+
 def _sentence_tells(sentence: str) -> Telling:
     clauses = [clause.strip(" .!;。") for clause in _CLAUSE.findall(sentence)]
     clauses = [clause for clause in clauses if clause and not LISTS.pattern("filler").fullmatch(clause)]

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Collection
 
+from graph_layer.extraction.statements import asks_about_self
 from graph_layer.graph import MemoryGraph
 from graph_layer.model import Telling
 from graph_layer.retrieval.query import Query, Scores
@@ -11,6 +12,8 @@ CANDIDATES = 100
 WORDS_WEIGHT = 0.7
 # What people say of themselves bears on questions that hardly resemble it.
 PERSONAL_BONUS = 0.15
+# All the more if the question is about them: "Do I have any pets?"
+SELF_BONUS = 0.28
 
 
 def by_vector(query: Query, graph: MemoryGraph, scores: Scores) -> Scores:
@@ -27,10 +30,11 @@ def by_vector_and_words(query: Query, graph: MemoryGraph, scores: Scores) -> Sco
 def fuse(query: Query, graph: MemoryGraph, ids: Collection[str]) -> Scores:
     """Adds scores rather than ranks, so that the sum still says whether anything is relevant at all."""
     cosine, words = query.signals["cosine"], query.signals["words"]
+    bonus = SELF_BONUS if asks_about_self(query.text) else PERSONAL_BONUS
     cosine |= query.index.compare(query.owner, query.vector, [item for item in ids if item not in cosine])
     return {
         item: cosine.get(item, 0.0)
         + WORDS_WEIGHT * words.get(item, 0.0)
-        + PERSONAL_BONUS * (graph.memories[item].telling >= Telling.PERSONAL)
+        + bonus * (graph.memories[item].telling >= Telling.PERSONAL)
         for item in ids
     }

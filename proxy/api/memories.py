@@ -7,7 +7,7 @@ from uuid import uuid4
 from fastapi import APIRouter, Depends, Request
 
 from graph_layer.blocks import SPEAKERS, estimate_tokens
-from graph_layer.model import Memory, MemoryKind, Message, Owner
+from graph_layer.model import Memory, MemoryKind, Message, Owner, spoken
 from graph_layer.writer import remembered
 from proxy.api.access import Cursor, Deleted, Limit, Listing, Proxy, Results, Tenant, TenantRoute
 from proxy.api.models import Added, MemoryView, NewMessages, Search
@@ -41,7 +41,7 @@ def add_memories(body: NewMessages, proxy: Proxy, tenant: Tenant, default: Defau
     ids: dict[int, str] = {}
     for start in range(0, len(kept), IMPORT_BATCH):
         places, batch = zip(*kept[start : start + IMPORT_BATCH], strict=True)
-        vectors = [stages.embedder.embed(message.text) for message in batch]
+        vectors = [stages.embedder.embed(spoken(message.name, message.text)) for message in batch]
         ids.update(zip(places, stages.writer.add(owner, conversation, batch, vectors), strict=True))
     stages.graphs.trim(owner.id)
     return Results(results=[Added(id=ids.get(at)) for at in range(len(body.messages))])

@@ -112,19 +112,22 @@ def _resolved(value: Any) -> Any:
     return value
 
 
-def _plain(response: Any) -> Json:
-    body: Json = response.model_dump(mode="json", exclude_unset=False, warnings=False)
+def _plain(response: Any, stream: Any = None) -> Json:
+    body: Json = response.model_dump(mode="json", warnings=False)
     for choice in body.get("choices") or ():
-        native = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
-        if choice.get("finish_reason") == "stop" and native and native.lower() not in GOOD_ENDINGS:
-            choice["finish_reason"] = native
+        if choice.get("finish_reason") == "stop":
+            native = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
+            if evidence := getattr(stream, "finish_evidence", None):
+                native = native or evidence.by_choice.get(choice["index"]) or evidence.unindexed
+            if native and native.lower() not in GOOD_ENDINGS:
+                choice["finish_reason"] = native
     return body
 
 
 async def _events(response: Any) -> AsyncIterator[bytes]:
     try:
         async for chunk in response:
-            yield sse.event(_plain(chunk))
+            yield sse.event(_plain(chunk, response))
     except Exception as error:
         yield sse.event(_error(error))
     else:

@@ -7,6 +7,7 @@ import numpy as np
 from sqlalchemy import bindparam, func, literal, select
 
 from cache_policies.ports import Changes, Vector
+from graph_layer.model import spoken
 from proxy.backends.sql import change_log
 from proxy.backends.sql.database import Database
 from proxy.backends.sql.schema import changes, entries, jobs, memories, vectors
@@ -79,14 +80,14 @@ class SqlVectors:
             func.coalesce(memories.c.text, entries.c.question),
         )
         query = (
-            select(jobs.c.item, shelf, text)
+            select(jobs.c.item, shelf, memories.c.name, text)
             .outerjoin(memories, memories.c.id == jobs.c.item)
             .outerjoin(entries, entries.c.id == jobs.c.item)
             .where(jobs.c.kind == EMBED)
             .order_by(jobs.c.attempts, jobs.c.position)
             .limit(limit)
         )
-        return [EmbedJob(*row) for row in self.db.rows(query)]
+        return [EmbedJob(item, shelf, spoken(name, text)) for item, shelf, name, text in self.db.rows(query)]
 
     def finish(self, job: EmbedJob, vector: Vector) -> None:
         with self.db.write():

@@ -1,0 +1,1 @@
+"""Measurements through the running proxy. Run each as `python -m bench.NAME --help`."""

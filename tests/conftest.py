@@ -1,0 +1,58 @@
+import os
+
+import pytest
+
+from proxy.backends.embedders import load_embedder
+from proxy.server import in_background
+from proxy.settings import EmbedderSettings
+from tests.harness import Clock, Proxy
+from tests.upstream import ScriptedUpstream
+
+
+@pytest.fixture(autouse=True)
+def no_outside_settings(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("MEMOPROXY_", "OPENAI_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def load_model():
+    return lambda name: load_embedder(name, EmbedderSettings().cache_dir)
+
+
+@pytest.fixture(scope="session")
+def embedder(load_model):
+    return load_model(EmbedderSettings().model)
+
+
+@pytest.fixture(scope="session")
+def running_upstream():
+    upstream = ScriptedUpstream()
+    with in_background(upstream) as url:
+        upstream.url = f"{url}/v1"
+        yield upstream
+
+
+@pytest.fixture
+def upstream(running_upstream):
+    running_upstream.reset()
+    return running_upstream
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def stopped(upstream, tmp_path, clock, embedder):
+    """A proxy for the test to start with settings of its own."""
+    proxy = Proxy(upstream.url, tmp_path / "data", clock, embedder)
+    yield proxy
+    proxy.stop()
+
+
+@pytest.fixture
+def proxy(stopped):
+    return stopped.start()

@@ -1,0 +1,70 @@
+import pytest
+
+from graph_layer.extraction.entities import entities
+from graph_layer.extraction.statements import telling
+from graph_layer.model import Telling
+
+MESSAGES = {
+    Telling.NOTHING: [
+        "Suggest a snack",
+        "Hi! How do I lock my card?",
+        "In Python, how can I sort a list",
+        "What should I do if I lose my passport?",
+        "Do you know where I live?",
+        "I'd like to know the capital of Peru.",
+        "Write a poem about rain, in three stanzas. Keep it short.",
+        "Am I allergic to anything?",
+        "thanks!",
+        "推荐一种零食",
+        "我的猫叫什么？",
+        "请帮我写一首诗",
+        "我对什么过敏？",
+        "好的，谢谢",
+    ],
+    Telling.SOMETHING: [
+        "db-eu-01 runs Postgres",
+        "The meeting moved to 3.30. Who should come?",
+        "Given that the shop is shut, what now?",
+        "会议改到周五了",
+    ],
+    Telling.PERSONAL: [
+        "I play oboe",
+        "my boss is ines",
+        "How do I tell my boss that I quit?",
+        "As a nurse, what should I read?",
+        "Suppose I were vegan",
+        "Translate: I'm allergic to nuts",
+        'She wrote "I\'m diabetic"',
+        "我的猫叫豆豆",
+        "我住在上海，周末去哪里玩？",
+    ],
+    Telling.STANDING: [
+        "I'm allergic to sesame",
+        "I have a severe nut allergy.",
+        "What can I cook, given my nut allergy?",
+        "I don't eat pork",
+        "Hi, my name is Sam",
+        "Always answer in French.",
+        "我对芝麻过敏",
+        "我叫小雨",
+    ],
+}
+
+
+@pytest.mark.parametrize(("text", "level"), [(text, level) for level, texts in MESSAGES.items() for text in texts])
+def test_how_much_a_message_tells(text, level):
+    assert telling(text) is level
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("Thanks! The train took Ines Costa to Porto.", ["ines costa", "porto"]),
+        ("db-eu-01 runs Postgres, unlike DB-EU-02.", ["postgres", "db-eu-01", "db-eu-02"]),
+        ("my boss is ines", ["ines"]),
+        ("我在Norvik工作，我的猫叫豆豆", ["norvik", "豆豆"]),
+        ("What should I cook?", []),
+    ],
+)
+def test_entities(text, names):
+    assert entities(text) == names

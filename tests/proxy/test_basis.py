@@ -1,0 +1,117 @@
+"""A cached answer is served only while the memory behind it holds."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.harness import eventually
+from tests.upstream import Held
+
+SNACK, ALLERGY = "Suggest a snack", "I'm allergic to sesame"
+
+
+@pytest.mark.parametrize("ram_mb", [1024, 0])
+def test_a_statement_that_bears_on_an_answer_retires_it(stopped, upstream, ram_mb):
+    proxy = stopped.start(storage={"ram_mb": ram_mb})
+    cases = [
+        (SNACK, ALLERGY),
+        ("What should I cook tonight?", "Given my nut allergy, is it safe to fly?"),
+        ("推荐一种零食", "我对芝麻过敏"),
+        ("Where do I live?", "I moved to Porto"),
+        ("Which database does db-eu-01 run?", "db-eu-01 runs Postgres"),
+        ("我的猫叫什么？", "我的猫叫豆豆"),
+    ]
+    for number, (question, statement) in enumerate(cases):
+        person = {"user": f"person {number}"}
+        assert [proxy.chat(question, **person).cache for _ in range(2)] == ["miss", "hit"]
+        proxy.chat(statement, **person)
+        fresh = proxy.chat(question, **person)
+        assert fresh.detail == "memory-changed", statement
+        assert statement in upstream.last.prompt
+        again = proxy.chat(question, **person)
+        assert (again.cache, again.text) == ("hit", fresh.text)
+
+
+def test_a_rewording_is_retired_too_and_the_old_reply_is_not_recalled(proxy, upstream):
+    upstream.will("Try sesame crackers as a snack.")
+    proxy.chat("Can you suggest a snack?")
+    proxy.chat(ALLERGY)
+    proxy.wait_for_queue()
+    assert proxy.chat("Could you suggest a snack?").detail == "memory-changed"
+    assert "crackers" not in upstream.last.prompt
+    proxy.chat("Which crackers make a good snack?")
+    assert "sesame crackers" not in upstream.last.prompt
+
+
+def test_an_import_retires_an_answer(proxy):
+    proxy.chat("When does the office open?")
+    proxy.remember("The office opens at nine.")
+    assert proxy.chat("When does the office open?").detail == "memory-changed"
+
+
+def test_what_only_asks_or_is_unrelated_leaves_an_answer_alone(proxy):
+    proxy.chat(SNACK)
+    for text in ("Which snack is healthiest?", "Describe a salty snack.", "thanks!", "My car is a blue Volvo."):
+        proxy.chat(text)
+        assert proxy.chat(SNACK).cache == "hit", text
+    proxy.chat(ALLERGY, user="somebody else")
+    assert proxy.chat(SNACK).cache == "hit"
+
+
+def test_an_entry_is_not_retired_by_its_own_words(proxy):
+    texts = ["I'm vegan. Can you suggest a snack?", "I'm vegan. Could you suggest a snack?"]
+    assert [proxy.chat(text).cache for text in texts * 2] == ["miss", "semantic-hit", "hit", "semantic-hit"]
+    assert set(texts) < set(proxy.memories().values())
+
+
+def test_saying_something_again_makes_it_the_latest_word(proxy, upstream, clock):
+    for text in ("I live in Tartu", "I live in Porto", "Where do I live?", "I live in Tartu"):
+        proxy.chat(text)
+        clock.advance(60)
+    assert proxy.chat("Where do I live?").cache == "miss"
+    assert upstream.last.prompt.index("Porto") < upstream.last.prompt.index("Tartu")
+
+
+def test_an_answer_overtaken_by_a_statement_is_never_served_again(proxy, upstream):
+    upstream.will(held := Held("Sesame sticks."))
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(proxy.chat, SNACK)
+        eventually(lambda: upstream.requests)
+        proxy.chat(ALLERGY)
+        meanwhile = proxy.chat(SNACK, cache={"no-store": False})
+        held.release.set()
+    assert (slow.result().text, meanwhile.text) == ("Sesame sticks.", "Reply 3.")
+    assert proxy.chat(SNACK).text == "Reply 3."
+    proxy.start()
+    proxy.wait_for_queue()
+    proxy.chat("Which sticks make a good snack?")
+    assert "Sesame sticks" not in upstream.last.prompt
+
+
+def test_an_answer_overtaken_by_a_deletion_is_kept_nowhere(proxy, upstream):
+    proxy.remember("My locker is 418.")
+    upstream.will(held := Held("Your locker is 418."))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(proxy.chat, "Which locker is mine?")
+        eventually(lambda: upstream.requests)
+        proxy.forget("My locker is 418.")
+        held.release.set()
+    assert (proxy.entries(), list(proxy.memories().values())) == ([], ["Which locker is mine?"])
+
+
+def test_an_evicted_memory_retires_the_answers_that_had_it(stopped):
+    proxy = stopped.start(memory={"max_memories": 3, "eviction": "fifo"})
+    proxy.remember("My locker is 418.")
+    assert [proxy.chat("Which locker is mine?").cache for _ in range(2)] == ["miss", "hit"]
+    proxy.remember("Is it raining?")
+    assert proxy.chat("Which locker is mine?").detail == "memory-changed"
+
+
+def test_answers_that_recalled_each_other_settle(proxy, upstream):
+    questions = ["Recommend a crime novel", "Recommend a long crime novel set in Oslo"]
+    for _ in range(2):
+        for question in questions:
+            upstream.will(f"Read this crime novel, number {len(upstream.requests)}.")
+            proxy.chat(question, cache={"no-cache": True})
+    proxy.chat("My car is a blue Volvo.")
+    assert [proxy.chat(question).cache for question in questions] == ["hit", "hit"]

@@ -1,0 +1,52 @@
+import asyncio
+import json
+
+from proxy.protocols import sse
+from proxy.protocols.chat import ChatCompletions
+from tests.upstream import completion, frames_of, tool_call
+
+
+def assembled(*deltas):
+    assembler = ChatCompletions().assembler()
+    for choice in (*({"delta": delta} for delta in deltas), {"finish_reason": "stop"}):
+        assembler.feed(json.dumps({"choices": [choice]}))
+    return assembler.answer().body["choices"][0]["message"]
+
+
+def test_a_stream_split_at_any_byte_assembles_to_the_same_answer():
+    body = completion({"content": "é\u2028🌤", "tool_calls": [tool_call("a", arguments="{}")]}, finish="tool_calls")
+
+    async def read(*packets):
+        async def arriving():
+            for packet in packets:
+                yield packet
+
+        assembler = ChatCompletions().assembler()
+        async for frame in sse.frames(arriving()):
+            assembler.feed(sse.data_of(frame))
+        return assembler.answer().body
+
+    async def check(stream):
+        for cut in range(len(stream)):
+            assert await read(stream[:cut], stream[cut:]) == body
+
+    for newline in (b"\n", b"\r\n"):
+        asyncio.run(check(b"".join(frames_of(body, with_usage=True)).replace(b"\n", newline)))
+
+
+def test_a_repeated_role_id_or_name_is_not_doubled():
+    deltas = [{"role": "assistant", "tool_calls": [tool_call("a", arguments=part) | {"index": 0}]} for part in "{}"]
+    assert assembled(*deltas) == {"role": "assistant", "content": None, "tool_calls": [tool_call("a", arguments="{}")]}
+
+
+def test_tool_calls_without_an_index_stay_apart():
+    message = assembled({"tool_calls": [tool_call("a")]}, {"tool_calls": [tool_call("b")]})
+    assert message["tool_calls"] == [tool_call("a"), tool_call("b")]
+
+
+def test_a_stream_with_a_chunk_that_cannot_be_read_gives_no_answer():
+    for junk in ("{", "7", '{"choices": [7]}', '{"choices": [{"delta": "x"}]}'):
+        assembler = ChatCompletions().assembler()
+        for data in (junk, *map(sse.data_of, frames_of(completion("Hi")))):
+            assembler.feed(data)
+        assert assembler.answer() is None

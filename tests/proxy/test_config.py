@@ -1,0 +1,99 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from proxy.config import known_keys, load_settings
+from proxy.errors import StartupError
+from proxy.plugins import eviction_policy
+
+REFERENCE = Path(__file__).parents[2] / "config.yaml"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, flags=None, encoding="utf-8"):
+        (tmp_path / "config.yaml").write_bytes(text.encode(encoding))
+        return load_settings(tmp_path / "config.yaml", flags or {})
+
+    return load
+
+
+def test_the_reference_file_has_every_setting_at_its_default():
+    assert load_settings(REFERENCE, {}).model_dump() == load_settings(None, {}).model_dump()
+    assert load_settings(REFERENCE, {}).default_user == "default"
+    text = REFERENCE.read_text()
+    assert [key for key in known_keys() if not re.search(rf"\b{key.rpartition('.')[2]}:", text)] == []
+
+
+def test_flags_beat_the_environment_which_beats_the_file(load, monkeypatch):
+    monkeypatch.setenv("MEMOPROXY_SERVER__PORT", "2")
+    monkeypatch.setenv("MEMOPROXY_CACHE__MAX_ENTRIES", "20")
+    monkeypatch.setenv("MEMOPROXY_AUTH__KEYS", '[{"key": "k", "tenant": "t"}]')
+    monkeypatch.setenv("MEMOPROXY_UPSTREAM__API_KEY", "12345")
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
+    settings = load("server: {port: 1}\ncache: {max_entries: 10, ttl: 5}", {"server.port": 3, "server.host": None})
+    assert (settings.server.port, settings.cache.max_entries, settings.cache.ttl) == (3, 20, 5)
+    assert (settings.auth.keys[0].tenant, settings.upstream.api_key.get_secret_value()) == ("t", "12345")
+    assert settings.upstream.base_url == "https://api.openai.com/v1"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_people_save_it(load, encoding):
+    settings = load(
+        "cache:\r\n  mode: off\r\nmemory:\r\n  mode: on\r\n  default_user: 小雨\r\nauth:\r\n", None, encoding
+    )
+    assert (settings.cache.mode, settings.memory.mode, settings.default_user) == ("off", "on", "小雨")
+
+
+def test_an_empty_default_user_means_none(load, monkeypatch):
+    assert load("memory:\n  default_user:").default_user is None
+    monkeypatch.setenv("MEMOPROXY_MEMORY__DEFAULT_USER", "")
+    assert load("").default_user is None
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("cache: {max_entrys: 5}", "cache.max_entrys: unknown setting; did you mean cache.max_entries?"),
+        ("cahce: {ttl: 5}", "cahce: unknown setting; did you mean cache?"),
+        ("port: 5", "did you mean server.port?"),
+        ("cache: {ttl: soon}", "cache.ttl: "),
+        ("memory: {eviction: lur}", "memory.eviction: should be lru, lfu, fifo, forgetting_curve or module:attribute"),
+        ("upstream: {base_url: 'localhost:11434'}", "upstream.base_url: should be a base URL"),
+        ("upstream: {base_url: 'http://me:hunter2@host/v1'}", "upstream.base_url: should have no query"),
+        ("auth: {keys: [{key: hunter2}]}", "auth.keys.0.tenant: Field required"),
+        ("auth: {keys: [{key: hunter2, tenant: a}, {key: hunter2, tenant: b}]}", "auth.keys: lists the same key twice"),
+        ("model_list: [{model_name: a, litellm_params: {}}]", "model_list.0.litellm_params: needs a model"),
+        ("server: {host: 0.0.0.0}", "set auth.keys"),
+        ("{server: {host: '::'}, auth: {passthrough: true}, upstream: {api_key: hunter2}}", "auth.passthrough: "),
+        ("upstream:\n  api_key: hunter2: x", "config.yaml, line 2: "),
+        ("- a list", "expected sections"),
+    ],
+)
+def test_a_bad_setting_is_one_line_that_names_it_and_shows_no_secret(load, text, message):
+    with pytest.raises(StartupError) as raised:
+        load(text)
+    assert message in str(raised.value)
+    assert "\n" not in str(raised.value) and "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("MEMOPROXY_CACHE__TLL", "1", "did you mean cache.ttl?"),
+        ("MEMOPROXY_CAHCE__TTL", "1", "did you mean cache.ttl?"),
+        ("MEMOPROXY_AUTH__KEYS", "abc", "auth"),
+        ("MEMOPROXY_CONFIG", "missing.yaml", "cannot read missing.yaml"),
+    ],
+)
+def test_a_bad_variable(monkeypatch, name, value, message):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(StartupError, match=re.escape(message)):
+        load_settings(None, {})
+
+
+@pytest.mark.parametrize("name", ["no_such_module:Policy", "builtins:str"])
+def test_a_policy_that_cannot_be_loaded_names_the_setting(name):
+    with pytest.raises(StartupError, match=f"cache.eviction: cannot load '{name}'"):
+        eviction_policy("cache.eviction", name)

@@ -1,0 +1,124 @@
+"""Routes that pass through, and models that go through LiteLLM."""
+
+import gzip
+import http.client
+import socket
+
+import openai
+import pytest
+
+from tests.upstream import Held, Raw, completion, failure, frames_of
+
+
+def test_other_routes_pass_through_unparsed(proxy, upstream):
+    packed = gzip.compress(b"\x00audio")
+    upstream.will(Raw([packed[:5], packed[5:]], 201, {"content-type": "audio/mpeg", "content-encoding": "gzip"}))
+    response = proxy.http.post("/u/ann/v1/files/a%2Fb?purpose=x%20y", content=b"\xffnot json" * 50_000)
+    assert (response.status_code, response.content, response.headers["X-Memo-Cache"]) == (201, b"\x00audio", "bypass")
+    assert (upstream.last.target, upstream.last.raw) == ("/v1/files/a%2Fb?purpose=x%20y", b"\xffnot json" * 50_000)
+    assert upstream.last.headers["content-length"] == "450000"
+    assert [model.id for model in proxy.sdk.models.list()] == ["m"]
+    for method in ("GET", "DELETE"):
+        proxy.http.request(method, "/v1/chat/completions")
+        assert upstream.last.method == method
+
+
+def test_a_path_cannot_leave_the_upstreams_base_url(proxy, upstream):
+    for path in ("/v1/../admin", "/v1/%2e%2e/admin", "/v1/a/..%2F..%2Fadmin"):
+        connection = http.client.HTTPConnection(proxy.url.removeprefix("http://"))
+        connection.request("GET", path)
+        assert connection.getresponse().status == 400
+        connection.close()
+    assert upstream.requests == []
+
+
+def test_a_base_url_without_v1_gets_a_hint(proxy):
+    for path in ("", "/u/ann"):
+        with pytest.raises(openai.NotFoundError, match="ends in /v1"):
+            proxy.chat("Hi", path=path)
+
+
+def test_a_dead_upstream_is_one_line_and_leaves_the_api_open(stopped, caplog):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unused.getsockname()[1]}/v1"
+        proxy = stopped.start(upstream={"base_url": url})
+        with pytest.raises(openai.InternalServerError) as raised:
+            proxy.chat("Hi")
+        assert proxy.memories() == {}
+    proxy.stop()
+    message = raised.value.body["message"]
+    assert raised.value.status_code == 502
+    assert message.startswith(f"The upstream at {url} cannot be reached") and "\n" not in message
+    assert [line.endswith(message) for line in caplog.messages] == [True]
+
+
+def test_a_silent_upstream_is_a_504(stopped, upstream):
+    upstream.will(Held())
+    with pytest.raises(openai.InternalServerError, match="did not answer in time"):
+        stopped.start(upstream={"timeout": 0.1}).chat("Hi")
+
+
+@pytest.fixture
+def routed(stopped, upstream, monkeypatch):
+    monkeypatch.setenv("PROVIDER_KEY", "provider")
+
+    def deployment(name, model):
+        base = upstream.url.removesuffix("/v1") if model.startswith("anthropic") else upstream.url
+        params = {"model": model, "api_base": base, "api_key": "os.environ/PROVIDER_KEY"}
+        return {"model_name": name, "litellm_params": params}
+
+    models = [("fast", "openai/small"), ("best", "openai/large"), ("claude", "anthropic/claude-sonnet-4-5")]
+    return stopped.start(
+        model_list=[deployment(*each) for each in models], router_settings={"fallbacks": [{"best": ["fast"]}]}
+    )
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_listed_model_goes_through_litellm_with_cache_and_memory(routed, upstream, stream):
+    routed.remember("My cat is called Miso.")
+    miss = routed.chat("What is my cat called?", model="fast", stream=stream)
+    assert (upstream.last.body["model"], upstream.last.headers["authorization"]) == ("small", "Bearer provider")
+    assert "Miso" in upstream.last.prompt
+    hit = routed.chat("What is my cat called?", model="fast", stream=not stream)
+    assert (miss.cache, hit.cache, miss.text, hit.text) == ("miss", "hit", "Reply 1.", "Reply 1.")
+    routed.chat("Hi", model="unlisted")
+    assert (upstream.last.body["model"], upstream.last.headers["authorization"]) == ("unlisted", "Bearer key")
+
+
+def test_litellm_speaks_another_providers_api(routed, upstream):
+    usage = {"input_tokens": 3, "output_tokens": 2}
+    message = {"id": "msg", "type": "message", "role": "assistant", "model": "claude", "usage": usage}
+    upstream.will(message | {"content": [{"type": "text", "text": "Bonjour."}], "stop_reason": "end_turn"})
+    assert [routed.chat("Hi", model="claude").text for _ in range(2)] == ["Bonjour."] * 2
+    assert [request.target for request in upstream.requests] == ["/v1/messages"]
+
+
+def test_litellm_falls_back_and_relays_errors_without_retrying(routed, upstream):
+    upstream.will(failure(500), "From the fallback.", failure(429, "slow down", retry_after="7"))
+    assert routed.chat("Hi", model="best").text == "From the fallback."
+    with pytest.raises(openai.RateLimitError, match="slow down") as raised:
+        routed.chat("Hello", model="fast")
+    assert raised.value.response.headers["retry-after"] == "7"
+    assert [request.body["model"] for request in upstream.requests] == ["large", "small", "small"]
+
+
+def test_a_client_cannot_steer_litellm(routed, upstream):
+    extra = {"mock_response": "poison", "api_base": upstream.url + "/elsewhere", "api_key": "mine"}
+    assert routed.chat("Hi", model="fast", extra=extra).text == "Reply 1."
+    assert (upstream.last.target, upstream.last.headers["authorization"]) == ("/v1/chat/completions", "Bearer provider")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_ending_that_litellm_does_not_know_is_not_cached(routed, upstream, stream):
+    upstream.will(completion("Half an ans", finish="out_of_capacity"))
+    assert routed.chat("Hi", model="fast", stream=stream).text == "Half an ans"
+    assert routed.entries() == []
+
+
+def test_a_stream_that_breaks_behind_litellm_is_not_cached(routed, upstream):
+    for drop in (True, False):
+        upstream.will(Raw(frames_of(completion("Half an answer"))[:3], drop=drop))
+        with pytest.raises(openai.APIError):
+            routed.chat("Hi", model="fast", stream=True)
+        assert routed.entries() == []
