@@ -19,11 +19,12 @@ def main() -> None:
     chance = random.Random(0)
     conversation = rows(options.data / "locomo", "conversations")[0]
     prompts = [row["text"] for row in rows(options.data / "prompts", "prompts") if len(row["text"]) <= LONGEST_PROMPT]
-    ask = {"user": conversation["id"], "temperature": 0, "max_tokens": 1500}
+    # A small model on a CPU writes slowly, so each answer ends with its first line.
+    ask = {"user": conversation["id"], "temperature": 0, "max_tokens": 150, "stop": ["\n"]}
 
     with proxy(options.upstream) as client:
         print(f"Loaded {len(client.load(conversation))} turns.")
-        for each in chance.sample([each for each in conversation["questions"] if each["answer"]], 8):
+        for each in chance.sample([each for each in conversation["questions"] if each["answer"]], 6):
             reply = client.chat(each["question"], **ask)
             print(f"\nQ: {each['question']}\n   expected: {each['answer']}")
             print(f"   from {reply.headers['X-Memo-Memories']} memories: {reply.text[:200]!r}", flush=True)
