@@ -1,6 +1,7 @@
 """Finds credentials in text, so that they are neither cached nor remembered."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 
 from cache_policies.language import COMMON
@@ -31,5 +32,8 @@ def holds_secret(text: str) -> bool:
     return _secret().search(text) is not None
 
 
-def mask(text: str) -> str:
+def mask(text: str, seen_in: Iterable[str] = ()) -> str:
+    """Also masks the secrets of the texts `seen_in`, which a reply may repeat without saying what they are."""
+    for found in (found for other in seen_in for found in _secret().finditer(other)):
+        text = text.replace(found[0].removeprefix(found["label"] or "").strip("\"'.,;?!") or MASK, MASK)
     return _secret().sub(lambda found: (found["label"] or "") + MASK, text)

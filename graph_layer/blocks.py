@@ -54,10 +54,10 @@ def compose(question: str, portrait: Iterable[Memory], ranked: Iterable[Memory],
 
 def without_blocks(text: str) -> str:
     """A model may repeat its prompt. Remembering that would fill the memory with its own echo."""
-    for wording in WORDING.languages.values():
-        text = text.replace(wording["heading"], "").replace(wording["lead_in"], "")
-    text = re.sub(rf"{OPEN}.*?(?:{CLOSE}|\Z)", "", text, flags=re.DOTALL)
-    return re.sub(r'(?m)^- \d{4}-\d\d-\d\d, [^"\n]{1,80}".*"$', "", text).strip()
+    framing = (each[part] for each in WORDING.languages.values() for part in ("heading", "lead_in"))
+    line = "|".join([*map(re.escape, framing), r'- \d{4}-\d\d-\d\d, [^"\n]{1,80}".*"'])
+    # The tags go only beside the block's own lines: a reply about C++ may well hold "<memory>".
+    return re.sub(rf"(?:{OPEN}\s?)?(?:{line})\s?(?:{CLOSE})?", "", text).strip()
 
 
 def places(dialogue: Dialogue, answer: Sequence[Message] = ()) -> dict[int, str]:

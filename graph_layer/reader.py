@@ -25,7 +25,7 @@ DEARER = 0.3
 class Replay:
     """What is known of a dialogue before anything is embedded."""
 
-    version: int = 0
+    version: int | None = None
     blocks: dict[int, Block] = field(default_factory=dict)
     """The blocks that earlier turns were sent with, by message."""
     keys: tuple[str, ...] = ()
@@ -43,8 +43,8 @@ class MemoryReader:
         self._graphs = graphs
         self._index = index
 
-    def replay(self, dialogue: Dialogue) -> Replay:
-        version, keys = self._store.version(dialogue.owner.id), places(dialogue)
+    def replay(self, dialogue: Dialogue, with_blocks: bool) -> Replay:
+        version, keys = self._store.version(dialogue.owner.id), places(dialogue) if with_blocks else {}
         stored = self._store.blocks(dialogue.owner.id, keys.values()) if keys else {}
         return Replay(version, {at: stored[key] for at, key in keys.items() if key in stored}, tuple(stored))
 
@@ -58,7 +58,7 @@ class MemoryReader:
         withheld: Collection[str] = (),
     ) -> Recall:
         """A block of the memories that bear on the new message, and are new to the conversation."""
-        assert dialogue.asked is not None
+        assert dialogue.asked is not None and replay.version is not None
         owner, question = dialogue.owner.id, dialogue.messages[dialogue.asked].text
         shown = {*withheld, *(item for block in replay.blocks.values() for item in block.memories)}
         transcript = "\0".join(message.text for message in dialogue.messages)

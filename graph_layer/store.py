@@ -1,5 +1,6 @@
 """What the memory needs of a database. Every call takes the owner, by id, and sees nobody else's rows."""
 
+import math
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
 from typing import Protocol
@@ -16,6 +17,11 @@ class MemoryStore(Protocol):
     def version(self, owner: str) -> int: ...
 
     def raise_version(self, owner: str) -> int: ...
+
+    def cleared(self, owner: str) -> int:
+        """The version at which all of the owner's memories were last deleted, or 0."""
+
+    def replies(self, owner: str, question: str) -> list[str]: ...
 
     def nodes_since(self, owner: str, position: int | None) -> Changes[Node]: ...
 
@@ -34,15 +40,17 @@ class MemoryStore(Protocol):
     def add(self, owner: str, node: Node, identity: str, vector: Vector | None, sources: Collection[str]) -> None:
         """Without a vector, queues the work of making one. Deleting any of the `sources` deletes this too."""
 
-    def update(self, owner: str, memory: Memory, edges: Collection[Edge] = (), /) -> None:
-        """Saves a memory's time, version and currency, and adds the edges or makes them the latest."""
+    def update(
+        self, owner: str, memory: Memory, edges: Collection[Edge] = (), sources: Collection[str] = (), /
+    ) -> None:
+        """Saves a memory's time, version and currency, and adds the edges (as the latest) and sources."""
 
     def save_usage(self, owner: str, usage: Mapping[str, Usage]) -> None: ...
 
     def evict(self, owner: str, ids: Collection[str]) -> None:
         """Removes these memories alone, and raises the version."""
 
-    def deleted(self, owner: str, texts: Collection[str]) -> set[str]:
+    def deleted(self, owner: str, texts: Collection[str], since: float = -math.inf) -> set[str]:
         """Those of the texts that were deleted on request, and must not be learned again."""
 
     def undelete(self, owner: str, texts: Collection[str]) -> None: ...

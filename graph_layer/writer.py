@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from uuid import uuid4
 
 from cache_policies.eviction import Usage
@@ -10,13 +11,15 @@ from cache_policies.masking import mask
 from cache_policies.ports import Clock, Vector
 from graph_layer.blocks import SPEAKERS, places, without_blocks
 from graph_layer.extraction.entities import entities
-from graph_layer.extraction.statements import telling
+from graph_layer.extraction.statements import asks, telling
 from graph_layer.model import Basis, Dialogue, Edge, Memory, Message, Node, Owner, Telling
 from graph_layer.reader import Recall, Replay
 from graph_layer.store import MemoryStore
 from graph_layer.word_index import terms
 
 IMPORTANCE = {Telling.NOTHING: 1.0, Telling.SOMETHING: 1.0, Telling.PERSONAL: 2.0, Telling.STANDING: 4.0}
+# For this long, a deleted message that comes again as the newest is taken for a retry. Later, it is meant.
+RESENT_WITHIN = 86_400
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Exchange:
     complete: bool
     current: bool
     """False if a statement that bears on the answer was made while the model was answering."""
+    regenerated: bool
+    """The client asked for a fresh answer in place of the earlier ones."""
     remember: bool
     """False where memory is only read."""
 
@@ -60,12 +65,14 @@ class MemoryWriter:
         owner, conversation = dialogue.owner.id, _conversation(dialogue, answer)
         history = [(each.role, remembered(each.text)) for each in dialogue.messages if each.role in SPEAKERS]
         asked = next((text for role, text in reversed(history) if role == "user"), "")
-        reply = remembered(without_blocks(answer.text))
+        reply = mask(without_blocks(answer.text), seen_in=(each.text for each in dialogue.messages))
         repeats = set(terms(reply)).intersection
         with self._store.transaction(dialogue.owner):
+            if exchange.replay.version is not None and exchange.replay.version < self._store.cleared(owner):
+                return None
+            if exchange.remember:
+                basis = replace(basis, question=self._say(dialogue, conversation, exchange.vector))
             deleted = self._store.deleted(owner, {text for _, text in history})
-            if exchange.remember and (said := self._say(dialogue, conversation, exchange.vector, deleted)):
-                basis = replace(basis, question=(said,))
 
             recalled = list(self._store.get(owner, basis.memories).values())
             if len(recalled) < len(basis.memories) or not self._keep_blocks(exchange):
@@ -81,6 +88,8 @@ class MemoryWriter:
                 # What was not recalled for this question is a source only if the reply repeats some of it.
                 sources = {each.id for each in recalled if each.telling < Telling.STANDING}
                 sources |= {each.id for each in in_prompt if each.id == question or repeats(terms(each.text))}
+                if exchange.regenerated and question:
+                    retired = {*retired, *self._store.replies(owner, question)}
                 message = Message("assistant", reply)
                 added = self._put(owner, message, conversation, Telling.NOTHING, None, question, sources)
                 basis = replace(basis, reply=added)
@@ -97,9 +106,8 @@ class MemoryWriter:
         with self._store.transaction(dialogue.owner):
             if self._store.by_identity(owner, _identity(replace(message, text=text))):
                 return basis
-            deleted = self._store.deleted(owner, [text])
-            said = self._say(dialogue, _conversation(dialogue, answer), vector, deleted)
-        return replace(basis, question=(*basis.question, said)) if said else basis
+            said = self._say(dialogue, _conversation(dialogue, answer), vector)
+        return replace(basis, question=(*basis.question, *said))
 
     def add(self, owner: Owner, conversation: str, messages: Sequence[Message], vectors: Sequence[Vector]) -> list[str]:
         """Imports messages whose text is already `remembered`. One that is known keeps its id."""
@@ -112,19 +120,33 @@ class MemoryWriter:
                 tells = min(telling(message.text), Telling.STANDING if own else Telling.PERSONAL)
                 if message.role == "assistant":
                     tells = min(tells, Telling.SOMETHING)
-                ids.append(self._put(owner.id, message, conversation, tells, vector))
+                question = self._question_before(owner.id, conversation) if message.role == "assistant" else None
+                repeats = question and not set(terms(question.text)).isdisjoint(terms(message.text))
+                sources = [question.id] if question and repeats else []
+                ids.append(
+                    self._put(
+                        owner.id, message, conversation, tells, vector, question.id if question else None, sources
+                    )
+                )
         return ids
 
-    def _say(self, dialogue: Dialogue, conversation: str, vector: Vector | None, deleted: set[str]) -> str | None:
-        if dialogue.asked is None:
-            return None
-        message = dialogue.messages[dialogue.asked]
-        text = remembered(message.text)
-        if not text or text in deleted:
-            return None
-        # The vector of a text that held a secret is made again from the masked one.
-        vector = vector if text == message.text.strip() else None
-        return self._put(dialogue.owner.id, replace(message, text=text), conversation, telling(text), vector)
+    def _question_before(self, owner: str, conversation: str) -> Memory | None:
+        latest = self._store.latest(owner, conversation)
+        found = self._store.get(owner, [latest] if latest else []).values()
+        return next((memory for memory in found if memory.role == "user"), None)
+
+    def _say(self, dialogue: Dialogue, conversation: str, vector: Vector | None) -> tuple[str, ...]:
+        """Stores the user's messages that have had no answer yet."""
+        owner, said = dialogue.owner.id, []
+        for at in _unanswered(dialogue):
+            message = dialogue.messages[at]
+            text = remembered(message.text)
+            if text and not self._store.deleted(owner, [text], since=self._clock() - RESENT_WITHIN):
+                self._store.undelete(owner, [text])
+                # Any other text's vector is made later, from the queue.
+                own = vector if at == dialogue.asked and text == message.text.strip() else None
+                said.append(self._put(owner, replace(message, text=text), conversation, telling(text), own))
+        return tuple(said)
 
     def _put(
         self,
@@ -146,10 +168,11 @@ class MemoryWriter:
             edges.append(Edge("follows", str(previous)))
         if known:
             # Said again, it is the latest word: "I live in Tartu", "I moved to Porto", "I live in Tartu".
-            again = tells >= Telling.PERSONAL and message.created_at is None
+            # Not so a request, or two related ones would retire each other's answers for ever.
+            again = tells and message.created_at is None and not asks(message.text)
             if again and known.stated < self._store.version(owner):
                 known = replace(known, stated=self._store.raise_version(owner), created_at=now)
-            self._store.update(owner, replace(known, current=True), edges[:1])
+            self._store.update(owner, replace(known, current=True), edges[:1], sources)
             return known.id
         stated = self._store.raise_version(owner) if tells else 0
         memory = Memory(
@@ -178,6 +201,14 @@ class MemoryWriter:
                 key = places(dialogue, [answer])[dialogue.asked]
                 self._store.put_block(dialogue.owner.id, key, exchange.recall.block, now)
         return True
+
+
+def _unanswered(dialogue: Dialogue) -> list[int]:
+    """The last run of user messages, if at most the start of a reply follows it."""
+    turns = [at for at, each in enumerate(dialogue.messages) if each.role not in ("system", "developer")]
+    if turns and dialogue.messages[turns[-1]].role == "assistant":
+        turns.pop()
+    return list(takewhile(lambda at: dialogue.messages[at].role == "user", reversed(turns)))[::-1]
 
 
 def _identity(message: Message, question: str | None = None) -> str:

@@ -25,6 +25,8 @@ def create_app(services: Services) -> FastAPI:
         title="memoproxy",
         lifespan=lifespan,
         openapi_url=None,
+        # Or deleting an entry with an empty id would be redirected to deleting them all.
+        redirect_slashes=False,
         routes=[Route(path, V1(services)) for path in ("/v1/{rest:path}", "/u/{rest:path}")],
         exception_handlers={RequestValidationError: _name_the_field, HTTPException: _in_our_shape},
         # Its spans and logs would carry users' names and text to any exporter that the process has.

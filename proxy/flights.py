@@ -12,12 +12,15 @@ T = TypeVar("T")
 class Flight(Generic[T]):
     """Runs a generator in a task of its own, for as long as anyone reads. Each reader gets all of it."""
 
-    def __init__(self, source: AsyncGenerator[T, None]) -> None:
+    def __init__(self, source: AsyncGenerator[T, None], lands: Callable[[T], bool]) -> None:
+        self._lands = lands
         self._parts: list[T] = []
         self._error: Exception | None = None
         self._news = asyncio.Event()
         self._readers = 0
         self.abandoned = False
+        self.landed = False
+        """Its answer is made, so a request that arrives from now on is a new one."""
         self.over = False
         self._task = asyncio.create_task(self._run(source))
 
@@ -44,11 +47,12 @@ class Flight(Generic[T]):
             async with aclosing(source):
                 async for part in source:
                     self._parts.append(part)
+                    self.landed |= self._lands(part)
                     self._wake()
         except Exception as error:
             self._error = error
         finally:
-            self.over = True
+            self.over = self.landed = True
             self._wake()
 
     def _wake(self) -> None:
@@ -67,21 +71,22 @@ Board = Callable[[Hashable, AsyncGenerator[T, None]], Flight[T]]
 
 
 class Flights(Generic[T]):
-    def __init__(self) -> None:
+    def __init__(self, lands: Callable[[T], bool]) -> None:
+        self._lands = lands
         self._gates: dict[Hashable, _Gate[T]] = {}
 
     @contextmanager
     def gate(self, key: Hashable) -> Iterator[Board[T]]:
         """Held from before a request's lookup, so it also finds a flight that lands during that lookup."""
         gate = self._gates.setdefault(key, _Gate())
-        landed = [flight for flight in gate.flights.values() if flight.over]
+        landed = [flight for flight in gate.flights.values() if flight.landed]
         gate.requests += 1
 
         def board(state: Hashable, source: AsyncGenerator[T, None]) -> Flight[T]:
             flight = gate.flights.get(state)
             if flight is None or flight.abandoned or flight in landed:
                 gate.flights = {other: each for other, each in gate.flights.items() if not each.over}
-                flight = gate.flights[state] = Flight(source)
+                flight = gate.flights[state] = Flight(source, self._lands)
             return flight
 
         try:

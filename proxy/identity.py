@@ -49,13 +49,16 @@ class Identity:
         self, tenant: str, in_path: str | None, headers: Mapping[str, str], in_body: Mapping[str, object]
     ) -> Caller:
         """`in_body` has the body's identity fields, in order of preference."""
-        in_headers = {name: headers.get(name.lower()) for name in self._user_headers}
-        places = {"/u/{user}": in_path, **in_headers, **in_body}
-        named = next((_name(field, value) for field, value in places.items() if value not in (None, "")), None)
+        named = self.named_user(in_path, headers, in_body)
         user = named or self.default_user(headers)
         if user and self._default_user:
             self._warn_of_pooling(tenant, named is not None)
         return Caller(tenant, user)
+
+    def named_user(self, in_path: str | None, headers: Mapping[str, str], in_body: Mapping[str, object]) -> str | None:
+        in_headers = {name: headers.get(name.lower()) for name in self._user_headers}
+        places = {"/u/{user}": in_path, **in_headers, **in_body}
+        return next((_name(field, value) for field, value in places.items() if value not in (None, "")), None)
 
     def default_user(self, headers: Mapping[str, str]) -> str | None:
         """A request that came through another proxy could be anyone's."""

@@ -23,7 +23,7 @@ class Pipeline:
         self._threads = threads
         self._credentials = credentials
         self._deadline = deadline
-        self._flights = Flights[Part]()
+        self._flights = Flights[Part](lands=lambda part: isinstance(part, Answer))
 
     async def run(self, call: Call, bypass: Bypass | None) -> AsyncGenerator[Head | bytes, None]:
         if call.own_key and self._credentials.refused(call.caller.tenant):
@@ -32,7 +32,7 @@ class Pipeline:
         call.report.outcome, call.report.memory = progress.outcome, str(call.memory)
         due = self._due()
         with self._flights.gate((progress.ask.key, call.controls)) as board:
-            if not bypass or call.memory.reads:
+            if not bypass or call.memory.mode != "off":
                 progress = await self._attempt(self._stages.exact, call, progress, due)
             parts = self._answer(call, progress, due)
             if isinstance(progress.outcome, Miss):

@@ -38,7 +38,7 @@ async def relay(call: Call, outbound: Outbound, commit: Commit, credentials: Cre
 
 
 async def _stream(call: Call, reply: Reply, commit: Commit) -> AsyncGenerator[Part, None]:
-    assembler, frames = call.wire.assembler(), sse.frames(reply.body)
+    assembler, frames = call.wire.assembler(call.prompt.body), sse.frames(reply.body)
     # Clients stop reading at the finish frame, so from there on frames wait for the commit.
     held: list[bytes] = []
     failure = None

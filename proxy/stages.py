@@ -52,7 +52,8 @@ class Stages:
     clock: Clock
 
     def exact(self, call: Call, progress: Progress) -> Progress:
-        ask, replay = progress.ask, self.reader.replay(call.dialogue) if call.memory.reads else Replay()
+        ask, plan = progress.ask, call.memory
+        replay = Replay() if plan.mode == "off" else self.reader.replay(call.dialogue, plan.reads)
         if replay.blocks:
             # The model reads them, so they could change the answer.
             ask = replace(ask, scope=digest([ask.scope, [(at, each.text) for at, each in replay.blocks.items()]]))
@@ -92,7 +93,9 @@ class Stages:
         # The user may have said something while the model was answering.
         stamped = progress.recall.basis.dump()
         current = self.reader.still_holds(stamped, progress.ask.question, progress.vector) is not None
-        cacheable = cacheable and current and not any(holds_secret(each.text) for each in call.prompt.messages)
+        texts = (body, *(each.text for each in (*call.prompt.messages, *answer.messages)))
+        cacheable = cacheable and current and not any(map(holds_secret, texts))
+        replaces = not call.controls.cache.no_store
         with self.transaction():
             recorded: Recorded | None = Recorded(Basis(), frozenset())
             if uses_memory:
@@ -104,9 +107,10 @@ class Stages:
                     answers=answer.messages,
                     complete=answer.complete,
                     current=current,
+                    regenerated=replaces and call.controls.cache.no_cache,
                     remember=plan.writes,
                 )
-                recorded = self.writer.record(exchange, progress.replaced_replies)
+                recorded = self.writer.record(exchange, progress.replaced_replies if replaces else ())
             if cacheable and recorded and isinstance(miss, Miss):
                 # Another wording must never set off a tool call made for this one.
                 acts = any(message.calls for message in answer.messages)

@@ -39,11 +39,31 @@ def asks_about_self(text: str) -> bool:
     return len(text) <= LONGEST_OWN and LISTS.pattern("about_self").search(fold(text)) is not None
 
 
+def asks(text: str) -> bool:
+    return any(_asks(clause) for sentence in sentences(text[:LONGEST_READ]) for clause in _clauses(fold(sentence)))
+
+
+def _clauses(sentence: str) -> list[str]:
+    clauses = (clause.strip(" .!;。") for clause in _CLAUSE.findall(sentence))
+    return [clause for clause in clauses if clause and not LISTS.pattern("filler").fullmatch(clause)]
+
+
+def _asks(clause: str) -> bool:
+    """Many verbs of request are nouns too: "Design review is on Friday"."""
+    return bool(LISTS.pattern("asks").search(clause)) and not LISTS.pattern("has_subject").search(clause)
+
+
 def _sentence_tells(sentence: str) -> Telling:
-    clauses = [clause.strip(" .!;。") for clause in _CLAUSE.findall(sentence)]
-    clauses = [clause for clause in clauses if clause and not LISTS.pattern("filler").fullmatch(clause)]
+    clauses = _clauses(sentence)
     if any(LISTS.pattern("personal").search(LISTS.pattern("asking_self").sub(" ", each)) for each in clauses):
         return Telling.PERSONAL
-    if not clauses or any(LISTS.pattern("asks").search(clause) for clause in clauses):
-        return Telling.SOMETHING if LISTS.pattern("tells_anyway").search(sentence) else Telling.NOTHING
-    return Telling.PERSONAL if LISTS.pattern("possessive").search(sentence) else Telling.SOMETHING
+    if LISTS.pattern("own_role").search(sentence):
+        return Telling.PERSONAL
+    telling = [clause for clause in clauses if not _asks(clause)]
+    if len(telling) < len(clauses):
+        # Beside a question, "in Python" or "if it rains" only qualifies it.
+        telling = [clause for clause in telling if not LISTS.pattern("qualifier").search(clause)]
+        telling += [clause for clause in clauses if LISTS.pattern("tells_anyway").search(clause)]
+    if not telling:
+        return Telling.NOTHING
+    return Telling.PERSONAL if any(map(LISTS.pattern("possessive").search, telling)) else Telling.SOMETHING

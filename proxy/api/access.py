@@ -25,6 +25,11 @@ class TenantRoute(APIRoute):
 
         async def checked(request: Request) -> Response:
             request.state.tenant = await _authorise(request.app.state.services, request.state.headers)
+            if request.method == "DELETE":
+                # A filter that is mistyped, or that this route lacks, must not widen a deletion.
+                known = [parameter.name for parameter in self.dependant.query_params]
+                for name in request.query_params.keys() - known:
+                    raise invalid(name, f"unknown filter; this route has {', '.join(known) or 'none'}")
             if request.method != "POST":
                 return await handle(request)
             parse_body(raw := await read_body(request))

@@ -4,12 +4,12 @@ import json
 from datetime import datetime
 from typing import Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter
 from pydantic import BaseModel
 
 from cache_policies.language import storable
 from proxy.api.access import Cursor, Deleted, Limit, Listing, Proxy, Tenant, TenantRoute, moment
-from proxy.errors import RequestError, invalid
+from proxy.errors import RequestError
 
 router = APIRouter(prefix="/api/cache/entries", route_class=TenantRoute)
 
@@ -56,12 +56,7 @@ def list_entries(
 
 
 @router.delete("")
-def delete_entries(
-    request: Request, proxy: Proxy, tenant: Tenant, namespace: str | None = None, user_id: str | None = None
-) -> Deleted:
-    # A mistyped filter must not empty the whole cache.
-    for name in request.query_params.keys() - {"namespace", "user_id"}:
-        raise invalid(name, "unknown filter; there are namespace and user_id")
+def delete_entries(proxy: Proxy, tenant: Tenant, namespace: str | None = None, user_id: str | None = None) -> Deleted:
     return Deleted(deleted=proxy.entries.delete(tenant, namespace=namespace, user=user_id))
 
 

@@ -23,7 +23,9 @@ DEFAULT_TOP_K = 10
 
 
 async def _default_user(request: Request, proxy: Proxy) -> str | None:
-    return proxy.identity.default_user(request.state.headers)
+    """Whoever a chat with the same headers would be."""
+    headers = request.state.headers
+    return proxy.identity.named_user(None, headers, {}) or proxy.identity.default_user(headers)
 
 
 DefaultUser = Annotated[str | None, Depends(_default_user)]
@@ -92,7 +94,7 @@ def get_memory(memory_id: str, proxy: Proxy, tenant: Tenant) -> MemoryView:
 
 @router.delete("/memories/{memory_id}")
 def delete_memory(memory_id: str, proxy: Proxy, tenant: Tenant) -> Deleted:
-    return Deleted(deleted=proxy.catalogue.delete(*_find(proxy, tenant, memory_id)))
+    return Deleted(deleted=proxy.catalogue.delete(*_find(proxy, tenant, memory_id), proxy.stages.clock()))
 
 
 def _owner(tenant: str, user: str | None, space: str | None, default: str | None) -> Owner:

@@ -55,7 +55,7 @@ class Added(BaseModel):
 
 class Search(Owned):
     query: Annotated[Text, Field(min_length=1)]
-    top_k: int | None = Field(default=None, ge=1)
+    top_k: int | None = Field(default=None, ge=1, le=100_000)
     max_tokens: int | None = Field(default=None, ge=0)
     kinds: list[MemoryKind] | None = None
     as_of: Time | None = None

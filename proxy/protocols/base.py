@@ -75,7 +75,7 @@ class WireApi(Protocol):
     def answer(self, body: object) -> Answer | None:
         """`None` unless the body is a successful reply."""
 
-    def assembler(self) -> Assembler: ...
+    def assembler(self, request: Json) -> Assembler: ...
 
     def replay(self, prompt: Prompt, answer: Answer, fresh_id: str, now: float) -> bytes:
         """The answer as this prompt wants it, plain or streamed."""

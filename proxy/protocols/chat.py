@@ -80,8 +80,9 @@ class ChatCompletions:
             return None
         return Answer(body, tuple(_message(each["message"]) for each in choices), all(map(_complete, choices)))
 
-    def assembler(self) -> Assembler:
-        return chat_stream.ChatAssembler(self.answer)
+    def assembler(self, request: Json) -> Assembler:
+        choices = request.get("n")
+        return chat_stream.ChatAssembler(self.answer, max(choices, 1) if isinstance(choices, int) else 1)
 
     def replay(self, prompt: Prompt, answer: Answer, fresh_id: str, now: float) -> bytes:
         body = answer.body | {"id": f"chatcmpl-{fresh_id}", "created": int(now)}

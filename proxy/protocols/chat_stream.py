@@ -14,8 +14,9 @@ PADDING = "obfuscation"
 
 
 class ChatAssembler:
-    def __init__(self, read: Callable[[object], Answer | None]) -> None:
+    def __init__(self, read: Callable[[object], Answer | None], expected: int) -> None:
         self._read = read
+        self._expected = expected
         self._top: Json = {}
         self._choices: dict[int, Json] = {}
         self._broken = False
@@ -41,7 +42,9 @@ class ChatAssembler:
         return self._read(self._top | {"object": "chat.completion", "choices": choices})
 
     def _finished(self) -> bool:
-        return bool(self._choices) and all(choice.get("finish_reason") for choice in self._choices.values())
+        # An upstream may ignore `n`, which shows only when it says that it is done.
+        all_begun = len(self._choices) >= (1 if self.ended else self._expected)
+        return all_begun and all(choice.get("finish_reason") for choice in self._choices.values())
 
     def _add(self, chunk: Any) -> None:
         if chunk.get("error"):
@@ -85,6 +88,12 @@ def _overwrite(whole: Json, part: Json, but: tuple[str, ...]) -> None:
 def _extend(whole: Json, delta: Json) -> None:
     for name, value in delta.items():
         known = whole.get(name)
+        if name == "content" and {type(known), type(value)} == {str, list}:
+            # Some providers send parts while the model reasons, and plain text afterwards.
+            known, value = (
+                [{"type": "text", "text": each}][: len(each)] if isinstance(each, str) else each
+                for each in (known, value)
+            )
         if isinstance(value, list):
             whole[name] = known = known if isinstance(known, list) else []
             for item in value:
@@ -107,7 +116,14 @@ def _extend_list(whole: list[Any], item: Any, calls: bool) -> None:
                     _extend(known, item)
                     return
                 break
+    elif whole and _is_bare_text(item) and _is_bare_text(whole[-1]):
+        whole[-1]["text"] += item["text"]
+        return
     whole.append(item)
+
+
+def _is_bare_text(part: Any) -> bool:
+    return isinstance(part, dict) and part.keys() == {"type", "text"}
 
 
 def _plain(choice: Json) -> Json:

@@ -145,3 +145,44 @@ def test_bad_input_names_the_field_and_changes_nothing(proxy):
         response = proxy.http.request(method, f"/api{path}", json=body)
         assert (response.status_code, response.json()["error"]["param"]) == (400, field)
     assert (proxy.memories(), proxy.entries()) == ({}, ["Hi"])
+
+
+def test_a_deletion_is_never_wider_than_was_asked(proxy):
+    proxy.chat(LOCKER)
+    assert proxy.http.delete("/api/memories?user_id=default&kind=fact").json()["error"]["param"] == "kind"
+    assert proxy.http.delete("/api/cache/entries/", follow_redirects=True).status_code == 404
+    assert (len(proxy.memories()), proxy.entries()) == (2, [LOCKER])
+
+
+def test_an_imported_reply_goes_with_the_message_that_it_repeats(proxy):
+    proxy.remember(LOCKER, assistant("Got it, locker 418."), "Bye now", assistant("Take care."))
+    proxy.forget(LOCKER)
+    assert list(proxy.memories().values()) == ["Bye now", "Take care."]
+
+
+def test_a_deleted_message_is_learned_if_it_is_said_anew_days_later(proxy, clock):
+    proxy.chat(LOCKER)
+    proxy.forget(LOCKER)
+    clock.advance(3 * 86_400)
+    proxy.chat([user(LOCKER), assistant("Noted."), user("Thanks")])
+    assert LOCKER not in proxy.memories().values()
+    proxy.chat(LOCKER)
+    assert LOCKER in proxy.memories().values()
+
+
+def test_a_deletion_reaches_past_an_evicted_memory(proxy, upstream):
+    upstream.will("Cupboard 418 it is.", "Cupboard 418.")
+    proxy.chat(LOCKER)
+    proxy.wait_for_queue()
+    proxy.chat("Which cupboard is it?", memory={"strategy": "vector"})
+    assert "Cupboard 418 it is." in upstream.last.prompt
+    ids = {text: memory_id for memory_id, text in proxy.memories().items()}
+    owner, _ = proxy.services.catalogue.find(proxy.services.identity.tenant({"api-key": "key"}), ids[LOCKER])
+    proxy.services.stages.writer._store.evict(owner.id, [ids["Cupboard 418 it is."]])
+    proxy.forget(LOCKER)
+    assert list(proxy.memories().values()) == ["Which cupboard is it?"]
+
+
+def test_the_api_takes_the_user_from_the_same_headers_as_a_chat(proxy):
+    proxy.http.post("/api/memories", json={"messages": [user(LOCKER)]}, headers={"X-Memo-User": "ann"})
+    assert (list(proxy.memories(user_id="ann").values()), proxy.memories()) == ([LOCKER], {})

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness import eventually
+from tests.harness import assistant, eventually, user
 from tests.upstream import Held
 
 SNACK, ALLERGY = "Suggest a snack", "I'm allergic to sesame"
@@ -115,3 +115,34 @@ def test_answers_that_recalled_each_other_settle(proxy, upstream):
             proxy.chat(question, cache={"no-cache": True})
     proxy.chat("My car is a blue Volvo.")
     assert [proxy.chat(question).cache for question in questions] == ["hit", "hit"]
+
+
+def test_a_fact_that_is_said_again_retires_the_answer_too(proxy):
+    for text in ("The meeting is on Monday.", "The meeting is on Tuesday.", "When is the meeting?"):
+        proxy.chat(text)
+    proxy.chat("The meeting is on Monday.")
+    assert proxy.chat("When is the meeting?").detail == "memory-changed"
+
+
+@pytest.mark.parametrize("rest", [[user("Hello?")], [assistant("I will")]], ids=["another message", "prefill"])
+def test_a_statement_counts_though_it_is_not_the_last_message(proxy, rest):
+    proxy.chat(SNACK)
+    proxy.chat([user(ALLERGY), *rest])
+    assert proxy.chat(SNACK).detail == "memory-changed"
+
+
+def test_an_exchange_overtaken_by_its_users_deletion_is_kept_nowhere(proxy, upstream):
+    upstream.will(held := Held())
+    with ThreadPoolExecutor() as pool:
+        pool.submit(proxy.chat, ALLERGY)
+        eventually(lambda: upstream.requests)
+        proxy.api("DELETE", "/memories", user_id="default")
+        held.release.set()
+    assert (proxy.entries(), proxy.memories()) == ([], {})
+
+
+def test_a_regenerated_reply_is_retired_without_the_cache_too(proxy):
+    for _ in range(2):
+        proxy.chat(SNACK, cache={"mode": "off", "no-cache": True})
+    listed = proxy.api("GET", "/memories")["results"]
+    assert {each["memory"]: each["current"] for each in listed} == {SNACK: True, "Reply 1.": False, "Reply 2.": True}

@@ -7,7 +7,7 @@ from tests.upstream import completion, frames_of, tool_call
 
 
 def assembled(*deltas):
-    assembler = ChatCompletions().assembler()
+    assembler = ChatCompletions().assembler({})
     for choice in (*({"delta": delta} for delta in deltas), {"finish_reason": "stop"}):
         assembler.feed(json.dumps({"choices": [choice]}))
     return assembler.answer().body["choices"][0]["message"]
@@ -21,7 +21,7 @@ def test_a_stream_split_at_any_byte_assembles_to_the_same_answer():
             for packet in packets:
                 yield packet
 
-        assembler = ChatCompletions().assembler()
+        assembler = ChatCompletions().assembler({})
         async for frame in sse.frames(arriving()):
             assembler.feed(sse.data_of(frame))
         return assembler.answer().body
@@ -46,7 +46,19 @@ def test_tool_calls_without_an_index_stay_apart():
 
 def test_a_stream_with_a_chunk_that_cannot_be_read_gives_no_answer():
     for junk in ("{", "7", '{"choices": [7]}', '{"choices": [{"delta": "x"}]}'):
-        assembler = ChatCompletions().assembler()
+        assembler = ChatCompletions().assembler({})
         for data in (junk, *map(sse.data_of, frames_of(completion("Hi")))):
             assembler.feed(data)
         assert assembler.answer() is None
+
+
+def test_content_may_switch_between_parts_and_text():
+    deltas = [{"content": each} for each in ("", [{"type": "text", "text": "Do not"}], " eat", " it.")]
+    assert assembled(*deltas)["content"] == [{"type": "text", "text": "Do not eat it."}]
+
+
+def test_a_stream_that_stops_before_its_last_choice_is_unfinished():
+    assembler = ChatCompletions().assembler({"n": 2})
+    for frame in frames_of(completion("Heads."))[:-1]:
+        assembler.feed(sse.data_of(frame))
+    assert (assembler.finishing, assembler.answer()) == (False, None)

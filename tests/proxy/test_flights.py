@@ -77,3 +77,12 @@ def test_only_equal_requests_of_one_owner_share(proxy, upstream):
         texts = [proxy.chat(QUESTION, **options).text for options in others]
         held.release.set()
     assert texts == [f"Reply {number}." for number in range(2, 6)]
+
+
+def test_a_request_that_follows_a_finished_answer_does_not_share_it(proxy, upstream):
+    upstream.will(Raw([*frames_of(completion("First.")), threading.Event()]))
+    body = {"model": "m", "messages": [{"role": "user", "content": QUESTION}], "stream": True}
+    with proxy.http.stream("POST", "/v1/chat/completions", json=body | {"cache": {"no-cache": True}}) as first:
+        lines = first.iter_lines()
+        next(line for line in lines if "[DONE]" in line)
+        assert proxy.chat(QUESTION, cache={"no-cache": True}).text == "Reply 2."

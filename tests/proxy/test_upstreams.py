@@ -50,7 +50,7 @@ def test_a_dead_upstream_is_one_line_and_leaves_the_api_open(stopped, caplog):
     message = raised.value.body["message"]
     assert raised.value.status_code == 502
     assert message.startswith(f"The upstream at {url} cannot be reached") and "\n" not in message
-    assert [line.endswith(message) for line in caplog.messages] == [True]
+    assert [line.endswith(message) for line in caplog.messages if "/api" not in line] == [True]
 
 
 def test_a_silent_upstream_is_a_504(stopped, upstream):

@@ -23,14 +23,14 @@ class Catalogue:
         rows = self._db.rows(query.where(memories.c.id == memory_id, owners.c.tenant == tenant))
         return (Owner(tenant, rows[0].owner_name, rows[0].owner_kind), memory_of(rows[0])) if rows else None
 
-    def delete(self, owner: Owner, memory: Memory) -> int:
+    def delete(self, owner: Owner, memory: Memory, now: float) -> int:
         """Deletes a memory and all that came from it, for good. Says how many memories went."""
         with self._store.transaction(owner):
             doomed = items.derived_from(self._db, [memory.id])
             texts = {each.text for each in self._store.get(owner.id, doomed).values()}
-            fresh = texts - self._store.deleted(owner.id, texts)
-            rows = [{"owner": owner.id, "text_digest": self._store.text_digest(owner.id, text)} for text in fresh]
-            self._db.run(tombstones.insert(), rows)
+            self._store.undelete(owner.id, texts)
+            rows = [{"owner": owner.id, "text_digest": self._store.text_digest(owner.id, text)} for text in texts]
+            self._db.run(tombstones.insert().values(deleted_at=now), rows)
             # An entry made with memory off has no provenance, but may hold the same words.
             items.remove_entries_where(self._db, *_entries_of(owner), entries.c.question == memory.text)
             removed = self._remove(owner, doomed)
@@ -45,6 +45,7 @@ class Catalogue:
             items.remove_entries_where(self._db, *_entries_of(owner))
             items.remove_blocks_where(self._db, blocks.c.owner == owner.id)
             self._db.run(tombstones.delete().filter_by(owner=owner.id))
+            self._db.run(owners.update().filter_by(id=owner.id).values(cleared=owners.c.version))
         self._db.scrub()
         return removed
 

@@ -46,7 +46,7 @@ class SqlEntries:
 
     def rebase(self, entry_id: str, basis: str, sources: Collection[str] = ()) -> None:
         with self._db.write():
-            if self._db.run(entries.update().filter_by(id=entry_id).values(basis=basis)) and sources:
+            if self._db.run(entries.update().filter_by(id=entry_id).values(basis=basis)):
                 items.derive(self._db, entry_id, sources)
 
     def remove(self, ids: Collection[str]) -> None:

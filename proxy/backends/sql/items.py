@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Table, bindparam, func, select
+from sqlalchemy import ColumnElement, Row, Table, bindparam, exists, func, select
 
 from cache_policies.eviction import Usage
 from proxy.backends.sql import change_log
@@ -47,6 +47,8 @@ def page(db: Database, table: Table, where: Sequence[ColumnElement[bool]], limit
 
 
 def derive(db: Database, derived: str, sources: Collection[str]) -> None:
+    if not sources:
+        return
     rows = db.rows(select(provenance.c.source).where(provenance.c.derived == derived))
     new = set(sources) - {row.source for row in rows}
     db.run(provenance.insert(), [{"source": source, "derived": derived} for source in new])
@@ -66,8 +68,12 @@ def detach(db: Database, ids: Collection[str]) -> None:
     """Removes what hangs on these items: vectors, queued work, and the record of their sources."""
     shelved = db.rows_in(select(vectors.c.item, vectors.c.shelf), vectors.c.item, ids)
     change_log.log(db, "vector", [(row.item, row.shelf) for row in shelved])
-    for column in (vectors.c.item, jobs.c.item, provenance.c.derived):
+    for column in (vectors.c.item, jobs.c.item):
         db.run_in(column.table.delete(), column, ids)
+    # An evicted memory stays a link in the chain while anything that came from it remains.
+    onward = provenance.alias()
+    ends_chain = ~exists().where(onward.c.source == provenance.c.derived)
+    db.run_in(provenance.delete().where(ends_chain), provenance.c.derived, ids)
 
 
 def remove_entries(db: Database, ids: Collection[str]) -> int:

@@ -1,6 +1,7 @@
 """`MemoryStore` on SQL."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from proxy.backends.sql.vectors import EMBED, SqlVectors
 
 _FIELDS = [field.name for field in fields(Memory) if field.name in memories.c]
 _VERSION = select(owners.c.version).where(owners.c.id == bindparam("owner"))
+_CLEARED = select(owners.c.cleared).where(owners.c.id == bindparam("owner"))
 _BY_IDENTITY = memories.select().filter_by(owner=bindparam("owner"), identity=bindparam("identity"))
 _LATEST = (
     select(edges.c.source)
@@ -45,7 +47,7 @@ class SqlMemories:
         with self.db.write():
             if self.db.value(_VERSION, owner=owner.id) is None:
                 row = {"id": owner.id, "tenant": owner.tenant, "kind": owner.kind, "name": owner.name}
-                self.db.run(owners.insert(), [row | {"version": 0}])
+                self.db.run(owners.insert(), [row | {"version": 0, "cleared": 0}])
             yield
 
     def version(self, owner: str) -> int:
@@ -54,6 +56,14 @@ class SqlMemories:
     def raise_version(self, owner: str) -> int:
         self.db.run(owners.update().filter_by(id=owner).values(version=owners.c.version + 1))
         return self.version(owner)
+
+    def cleared(self, owner: str) -> int:
+        return self.db.value(_CLEARED, owner=owner) or 0
+
+    def replies(self, owner: str, question: str) -> list[str]:
+        return [
+            row.source for row in self.db.rows(edges.select().filter_by(owner=owner, target=question, kind="answers"))
+        ]
 
     def nodes_since(self, owner: str, position: int | None) -> Changes[Node]:
         def load(ids: Collection[str] | None) -> dict[str, Node]:
@@ -101,15 +111,17 @@ class SqlMemories:
         self.db.run(memories.insert(), [row])
         self._link(owner, memory.id, node.edges)
         self._vectors.add(memory.id, owner, vector)
-        if sources:
-            items.derive(self.db, memory.id, sources)
+        items.derive(self.db, memory.id, sources)
 
-    def update(self, owner: str, memory: Memory, new_edges: Collection[Edge] = (), /) -> None:
+    def update(
+        self, owner: str, memory: Memory, new_edges: Collection[Edge] = (), sources: Collection[str] = (), /
+    ) -> None:
         values = {"created_at": memory.created_at, "stated": memory.stated, "current": memory.current}
         self.db.run(memories.update().filter_by(owner=owner, id=memory.id).values(values))
         for edge in new_edges:
             self.db.run(edges.delete().filter_by(source=memory.id, kind=edge.kind, target=edge.target))
         self._link(owner, memory.id, new_edges)
+        items.derive(self.db, memory.id, set(sources) - {memory.id})
 
     def save_usage(self, owner: str, usage: Mapping[str, Usage]) -> None:
         items.save_usage(self.db, memories, usage, memories.c.owner == owner)
@@ -124,10 +136,10 @@ class SqlMemories:
             change_log.log(self.db, "memory", [(item, owner) for item in found])
             self.raise_version(owner)
 
-    def deleted(self, owner: str, texts: Collection[str]) -> set[str]:
+    def deleted(self, owner: str, texts: Collection[str], since: float = -math.inf) -> set[str]:
         by_digest = {self.text_digest(owner, text): text for text in texts}
         rows = self.db.rows_in(tombstones.select().filter_by(owner=owner), tombstones.c.text_digest, by_digest)
-        return {by_digest[row.text_digest] for row in rows}
+        return {by_digest[row.text_digest] for row in rows if row.deleted_at >= since}
 
     def undelete(self, owner: str, texts: Collection[str]) -> None:
         digests = [self.text_digest(owner, text) for text in texts]

@@ -58,6 +58,7 @@ owners = Table(
     _required("kind"),
     _required("name"),
     _required("version", BigInteger),
+    _required("cleared", BigInteger),
 )
 
 memories = Table(
@@ -121,6 +122,7 @@ tombstones = Table(
     metadata,
     _required("owner", primary_key=True),
     _required("text_digest", primary_key=True),
+    _required("deleted_at", Double),
 )
 
 entries = Table(

@@ -127,6 +127,7 @@ def upgrade() -> None:
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("version", sa.BigInteger(), nullable=False),
+        sa.Column("cleared", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(op.f("ix_owners_tenant"), "owners", ["tenant"], unique=False)
@@ -141,6 +142,7 @@ def upgrade() -> None:
         "tombstones",
         sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("text_digest", sa.Text(), nullable=False),
+        sa.Column("deleted_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("owner", "text_digest"),
     )
     op.create_table(
