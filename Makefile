@@ -12,7 +12,7 @@ demo: $(VENV)/.run  ## Show the cache and the memory at work. Needs no key.
 	$(BIN)/memoproxy demo $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

@@ -41,7 +41,8 @@ identity:
   user_headers: [X-OpenWebUI-User-Id, X-LiteLLM-End-User-Id, X-LiteLLM-Customer-Id, X-SM-User-Id]
 
 embedder:
-  # A Hugging Face name, a folder, or module:attribute. Changing it rebuilds the vectors.
+  # A Hugging Face name, a folder, a model_name in model_list, or module:attribute.
+  # Changing it rebuilds the vectors.
   model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
   # Where converted models are kept. The default is the platform's cache folder.
   # cache_dir: ~/.cache/memoproxy/models
@@ -54,12 +55,27 @@ cache:
   ttl: 86400
   # forgetting_curve, lru, lfu, fifo or module:attribute.
   eviction: forgetting_curve
-  # The least cosine that a candidate needs. It must then pass the guards.
-  threshold: 0.95
+  # The lifetime of an answer about the present moment ("today", "right now", the weather).
+  present_ttl: 300
+  # user, or tenant: answers made without any memory also serve the tenant's other users.
+  share: user
+  # The least cosine that a candidate needs before the guards see it.
+  # Empty: 0.65 with the default embedder, and 0.9 with any other. `memoproxy calibrate` helps to choose.
+  threshold:
   # The least threshold that a request may ask for.
-  threshold_floor: 0.7
+  threshold_floor: 0.6
   # A request above this temperature, with no seed, wants variety and bypasses the cache.
   max_temperature: 1.0
+  # For chat UIs: within this many seconds, a user's repeat of their latest request gets a fresh answer.
+  regenerate_window: 0
+  # A model that judges near misses in the background, and audits this share of the semantic hits.
+  judge:
+  audit_rate: 0.05
+  # Plug-ins, each as module:attribute. See examples/plugins.
+  evaluator:
+  evaluator_threshold: 0.8
+  pre_processor:
+  post_processor:
 
 memory:
   # auto, on, off, read-only or write-only. auto is on, except for tasks such as JSON extraction.

@@ -1,150 +1,143 @@
-"""Finds an entry that may be served, and stores new ones."""
+"""Finds an entry that may be served, at the user's level and then the tenant's, and stores new ones."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from cache_policies.capacity import Capacity
-from cache_policies.controls import CacheMode
-from cache_policies.entries import Ask, Bypass, Entry, EntryStore, Hit, Miss
+from cache_policies.entries import NOT_FOUND, Ask, Entry, EntryStore, Hit, Miss
 from cache_policies.eviction import Usage
-from cache_policies.language import COMMON, fold
-from cache_policies.ports import Clock, Embedder, Vector, VectorIndex
+from cache_policies.guards.pair import Difference
+from cache_policies.ports import Clock, Vector
+from cache_policies.processors import Processors
+from cache_policies.rules import Rules
 from cache_policies.semantic import Search, SemanticTier
 
 StillHolds = Callable[[str, str, Vector | None], str | None]
 """From an entry's basis, question and vector: the basis brought up to date, or `None` if it has failed."""
 
-# A longer message is a task with material of its own, whatever phrases it contains.
-LONGEST_QUESTION = 400
+
+@dataclass(frozen=True)
+class Made:
+    """A complete answer, and what it was made from."""
+
+    id: str
+    answer: str
+    vector: Vector | None
+    basis: str | None = None
+    sources: Collection[str] = ()
+    private: bool = False
+    """Memories were in its prompt."""
+    warmed: bool = False
 
 
 @dataclass(frozen=True)
-class CacheDefaults:
-    mode: CacheMode
-    ttl: float
-    threshold: float
-
-
 class AnswerCache:
-    def __init__(
-        self,
-        store: EntryStore,
-        index: VectorIndex,
-        embedder: Embedder,
-        capacity: Capacity,
-        still_holds: StillHolds,
-        defaults: CacheDefaults,
-        clock: Clock,
-    ) -> None:
-        self._store = store
-        self._semantic = SemanticTier(store, index, embedder)
-        self._capacity = capacity
-        self._still_holds = still_holds
-        self._defaults = defaults
-        self._clock = clock
-
-    def bypass(self, ask: Ask) -> Bypass | None:
-        if self._mode(ask) == "off":
-            return Bypass("off")
-        short = len(ask.question) <= LONGEST_QUESTION
-        if short and COMMON.pattern("about_conversation").search(fold(ask.question)):
-            return Bypass("about-conversation")
-        return None
+    store: EntryStore
+    semantic: SemanticTier
+    capacity: Capacity
+    still_holds: StillHolds
+    rules: Rules
+    processors: Processors
+    clock: Clock
 
     def wants_vector(self, ask: Ask) -> bool:
-        return ask.rewordable and self._mode(ask) == "semantic"
+        return ask.rewordable and self.rules.mode_of(ask) == "semantic"
 
     def exact(self, ask: Ask) -> Hit | Miss:
-        entry = self._store.by_key(ask.key)
-        if entry is None:
-            return Miss("no-cache" if ask.controls.no_cache else "not-found")
-        checked = self._check(ask, entry)
-        return Miss(checked, (entry,)) if isinstance(checked, str) else self._hit(checked)
+        found = filter(None, (self.store.by_key(ask.key(scope)) for scope in ask.scopes))
+        outcome = self._serve(ask, ([(entry, None)] for entry in found if self._visible(ask, entry)), NOT_FOUND)
+        if outcome is NOT_FOUND and ask.controls.no_cache:
+            return Miss(Difference("no-cache"))
+        return self._differing_field(ask) if outcome is NOT_FOUND else outcome
 
     def similar(self, ask: Ask, vector: Vector, miss: Miss) -> Hit | Miss:
         """The second tier, after the exact tier's `miss`."""
-        served: dict[str, Entry] = {}
-        refused: list[tuple[str, Entry]] = []
+        threshold = self.rules.threshold if ask.controls.threshold is None else ask.controls.threshold
+        searches = [Search(ask, scope, vector, threshold, partial(self._visible, ask)) for scope in ask.scopes]
+        outcome = self._serve(ask, map(self.semantic.find, searches), miss)
+        refusals = [each for search in searches for each in search.refusals]
+        if outcome is NOT_FOUND and refusals:
+            return max(refusals, key=lambda each: each.similarity or 0)
+        return outcome
 
-        def servable(entry: Entry) -> bool:
-            checked = self._check(ask, entry)
-            if isinstance(checked, str):
-                refused.append((checked, entry))
-                return False
-            served[entry.id] = checked
-            return True
-
-        threshold = self._defaults.threshold if ask.controls.threshold is None else ask.controls.threshold
-        search = Search(ask, vector, threshold, servable)
-        if found := self._semantic.find(search):
-            return self._hit(served[found[0].id], similarity=found[1])
-        if refused:
-            return Miss(refused[0][0], (*miss.replaces, *(entry for _, entry in refused)))
-        if search.vetoes and miss.reason == "not-found":
-            return Miss(search.vetoes[0][0], similarity=search.vetoes[0][1])
-        return miss
-
-    def save(
-        self,
-        ask: Ask,
-        miss: Miss,
-        entry_id: str,
-        answer: str,
-        vector: Vector | None,
-        basis: str | None = None,
-        sources: Collection[str] = (),
-    ) -> bool:
-        """Stores a complete answer unless the request forbids it. Follow it with `Capacity.settle`."""
-        now = self._clock()
-        ttl = self._defaults.ttl if ask.controls.ttl is None else ask.controls.ttl
-        if ask.controls.no_store or ttl == 0:
+    def save(self, ask: Ask, miss: Miss, made: Made) -> bool:
+        """Stores the answer unless the request forbids it. Follow it with `Capacity.settle`."""
+        now, lifetime = self.clock(), self.rules.lifetime(ask)
+        if not lifetime:
             return False
+        shared = made.warmed or (self.rules.share and ask.first_turn and not made.private)
+        scope = ask.shared_scope if shared and ask.shared_scope else ask.scope
         entry = Entry(
-            id=entry_id,
-            key=ask.key,
-            scope=ask.scope,
+            id=made.id,
+            key=ask.key(scope),
+            scope=scope,
             tenant=ask.tenant,
             user=ask.user,
             namespace=ask.controls.namespace,
             model=ask.model,
             question=ask.question,
-            answer=answer,
-            basis=basis,
+            answer=made.answer,
+            basis=made.basis,
             rewordable=ask.rewordable,
+            warmed=made.warmed,
             created_at=now,
-            expires_at=now + ttl,
-            vector=vector,
+            expires_at=now + lifetime,
+            vector=made.vector,
         )
-        self._store.remove_expired(now)
-        self._store.remove([old.id for old in miss.replaces])
+        self.store.remove_expired(now)
+        # A shared entry that only this user's memory rules out is still good for the others.
+        kept = miss.reason == "memory-changed"
+        self.store.remove([old.key for old in miss.replaces if ask.owns(old) or not (kept or old.warmed)])
         # A later turn recurs only if its whole conversation does.
-        self._store.add(entry, Usage(now, now, importance=1.0 if ask.first_turn else 0.0), sources)
+        self.store.add(entry, ask.fields, Usage(now, now, importance=float(ask.first_turn)), made.sources)
         return True
 
     def rebase(self, entry: Entry, basis: str, sources: Collection[str] = ()) -> Entry:
         if basis == entry.basis:
             return entry
-        self._store.rebase(entry.id, basis, sources)
+        self.store.rebase(entry.id, basis, sources)
         return replace(entry, basis=basis)
 
-    def _mode(self, ask: Ask) -> CacheMode:
-        return ask.controls.mode or self._defaults.mode
+    def _visible(self, ask: Ask, entry: Entry) -> bool:
+        return ask.owns(entry) or entry.warmed or self.rules.share
 
-    def _check(self, ask: Ask, entry: Entry) -> Entry | str:
+    def _serve(self, ask: Ask, levels: Iterable[Iterable[tuple[Entry, float | None]]], miss: Miss) -> Hit | Miss:
+        """From the first level that has a match which may be served."""
+        for matches in levels:
+            now, hits = self.clock(), []
+            for entry, similarity in matches:
+                if isinstance(checked := self._check(ask, entry, now), str):
+                    miss = Miss(miss.why if miss.replaces else Difference(checked), (*miss.replaces, entry))
+                else:
+                    hits.append(Hit(checked, max(now - entry.created_at, 0), similarity))
+            if hits:
+                hit = self.processors.choose(hits)
+                self.capacity.count_hit(hit.entry.key, now)
+                return hit
+        return miss
+
+    def _check(self, ask: Ask, entry: Entry, now: float) -> Entry | str:
         """The entry as it may be served, or the reason why it may not."""
-        now, max_age = self._clock(), ask.controls.max_age
+        max_age = ask.controls.max_age
         if ask.controls.no_cache:
             return "no-cache"
         if now >= entry.expires_at:
             return "expired"
         if max_age is not None and (max_age == 0 or now - entry.created_at > max_age):
             return "max-age"
-        if entry.basis is None:
+        # A shared entry has seen none of its reader's statements.
+        if (basis := entry.basis if ask.owns(entry) else ask.blank_basis) is None:
             return entry
-        basis = self._still_holds(entry.basis, entry.question, entry.vector)
-        return "memory-changed" if basis is None else self.rebase(entry, basis)
+        if (renewed := self.still_holds(basis, entry.question, entry.vector)) is None:
+            return "memory-changed"
+        return self.rebase(entry, renewed) if ask.owns(entry) else entry
 
-    def _hit(self, entry: Entry, similarity: float | None = None) -> Hit:
-        now = self._clock()
-        self._capacity.count_hit(entry.id, now)
-        return Hit(entry, max(now - entry.created_at, 0), similarity)
+    def _differing_field(self, ask: Ask) -> Miss:
+        """If this user has asked the very question before, what was different about the request."""
+        differences = [
+            sorted(name for name in {*ask.fields, *other} if ask.fields.get(name) != other.get(name))
+            for other in (self.store.fields_of(ask.tenant, ask.user, ask.question) if ask.question else ())
+        ]
+        fewest = min(filter(None, differences), key=len, default=None)
+        return Miss(Difference("field", tuple(fewest))) if fewest else NOT_FOUND

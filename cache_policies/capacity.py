@@ -8,15 +8,20 @@ from cache_policies.eviction import Ledger, PolicyFactory
 
 
 class Capacity:
-    def __init__(self, store: EntryStore, policy: PolicyFactory, limit: int) -> None:
+    def __init__(self, store: EntryStore, factory: PolicyFactory, limit: int) -> None:
         self._store = store
-        self._ledger = Ledger(policy(limit), limit)
+        self._policy = factory(limit)
+        self._name = type(self._policy).__qualname__
+        match store.policy_state():
+            case [self._name, state] if hasattr(self._policy, "state"):
+                self._policy.state = state
+        self._ledger = Ledger(self._policy, limit)
         self._position: int | None = None
         self._hits: deque[tuple[str, float]] = deque()
         self._lock = threading.Lock()
 
-    def count_hit(self, entry_id: str, now: float) -> None:
-        self._hits.append((entry_id, now))
+    def count_hit(self, key: str, now: float) -> None:
+        self._hits.append((key, now))
 
     def settle(self) -> None:
         """Catches up with the store, evicts what does not fit and saves the counts. Not within a transaction."""
@@ -26,6 +31,7 @@ class Capacity:
             self._position = changes.position
             if self._ledger.doomed:
                 self._store.remove(self._ledger.doomed)
+                self._ledger.doomed.clear()
             if self._ledger.unsaved:
-                self._store.save_usage(self._ledger.unsaved)
+                self._store.save_usage(self._ledger.unsaved, [self._name, getattr(self._policy, "state", None)])
                 self._ledger.unsaved.clear()

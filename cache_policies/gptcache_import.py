@@ -18,7 +18,6 @@ with TemporaryDirectory() as _empty, chdir(_empty):
     from gptcache.adapter.adapter import adapt
     from gptcache.manager.data_manager import SSDataManager
     from gptcache.manager.scalar_data.base import CacheData
-    from gptcache.processor.post import first
     from gptcache.similarity_evaluation import SimilarityEvaluation
     from gptcache.utils.log import gptcache_log
 logging.root.removeHandler(_placeholder)
@@ -32,4 +31,4 @@ gptcache.utils.prompt_install = _refuse_to_install
 # At debug level it logs the questions.
 gptcache_log.setLevel(logging.WARNING)
 
-__all__ = ["Cache", "CacheData", "Config", "SSDataManager", "SimilarityEvaluation", "adapt", "first"]
+__all__ = ["Cache", "CacheData", "Config", "SSDataManager", "SimilarityEvaluation", "adapt"]

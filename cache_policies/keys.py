@@ -11,6 +11,6 @@ def digest(value: object, key: bytes = b"") -> str:
     return hashlib.blake2b(text.encode(), digest_size=16, key=key).hexdigest()
 
 
-def scope_of(tenant: str, user: str | None, namespace: str, context: Mapping[str, object]) -> str:
-    """`context` is everything but the question that could change the answer, in any order."""
-    return digest([tenant, user, namespace, sorted(context.items())])
+def scope_of(tenant: str, user: str | None, parts: Mapping[str, str]) -> str:
+    """`parts` has a hash of everything but the question that could change the answer, in any order."""
+    return digest([tenant, user, sorted(parts.items())])

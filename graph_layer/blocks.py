@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from cache_policies.keys import digest
-from cache_policies.language import Lexicon, is_chinese
-from graph_layer.extraction.statements import sentences, standing
+from cache_policies.language import Lexicon, is_chinese, sentences
+from graph_layer.extraction.statements import standing
 from graph_layer.model import Block, Dialogue, Memory, Message
 from graph_layer.word_index import LONGEST_TEXT, terms
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
+from cache_policies.material import split
 from cache_policies.ports import Vector, VectorIndex
 from graph_layer.blocks import compose, estimate_tokens, places
 from graph_layer.graph import MemoryGraph
@@ -59,7 +60,7 @@ class MemoryReader:
     ) -> Recall:
         """A block of the memories that bear on the new message, and are new to the conversation."""
         assert dialogue.asked is not None and replay.version is not None
-        owner, question = dialogue.owner.id, dialogue.messages[dialogue.asked].text
+        owner, question = dialogue.owner.id, split(dialogue.messages[dialogue.asked].text).question
         shown = {*withheld, *(item for block in replay.blocks.values() for item in block.memories)}
         transcript = "\0".join(message.text for message in dialogue.messages)
         allowance = BUDGETS_PER_CONVERSATION * budget

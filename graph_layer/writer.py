@@ -7,7 +7,8 @@ from uuid import uuid4
 
 from cache_policies.eviction import Usage
 from cache_policies.keys import digest
-from cache_policies.masking import mask
+from cache_policies.masking import MASK, mask
+from cache_policies.material import split
 from cache_policies.ports import Clock, Vector
 from graph_layer.blocks import SPEAKERS, places, without_blocks
 from graph_layer.extraction.entities import entities
@@ -51,6 +52,11 @@ def remembered(text: str) -> str:
     return mask(text).strip()
 
 
+def _own_words(message: Message) -> str:
+    """What a user pasted is not the user speaking."""
+    return remembered(split(message.text).question if message.role == "user" else message.text)
+
+
 class MemoryWriter:
     def __init__(self, store: MemoryStore, clock: Clock) -> None:
         self._store = store
@@ -63,7 +69,7 @@ class MemoryWriter:
         """
         dialogue, basis, answer = exchange.dialogue, exchange.recall.basis, exchange.answers[0]
         owner, conversation = dialogue.owner.id, _conversation(dialogue, answer)
-        history = [(each.role, remembered(each.text)) for each in dialogue.messages if each.role in SPEAKERS]
+        history = [(each.role, _own_words(each)) for each in dialogue.messages if each.role in SPEAKERS]
         asked = next((text for role, text in reversed(history) if role == "user"), "")
         reply = mask(without_blocks(answer.text), seen_in=(each.text for each in dialogue.messages))
         repeats = set(terms(reply)).intersection
@@ -102,7 +108,7 @@ class MemoryWriter:
         if dialogue.asked is None:
             return basis
         owner, message = dialogue.owner.id, dialogue.messages[dialogue.asked]
-        text = remembered(message.text)
+        text = _own_words(message)
         with self._store.transaction(dialogue.owner):
             if self._store.by_identity(owner, _identity(replace(message, text=text))):
                 return basis
@@ -140,11 +146,11 @@ class MemoryWriter:
         owner, said = dialogue.owner.id, []
         for at in _unanswered(dialogue):
             message = dialogue.messages[at]
-            text = remembered(message.text)
+            text = _own_words(message)
             if text and not self._store.deleted(owner, [text], since=self._clock() - RESENT_WITHIN):
                 self._store.undelete(owner, [text])
                 # Any other text's vector is made later, from the queue.
-                own = vector if at == dialogue.asked and text == message.text.strip() else None
+                own = vector if at == dialogue.asked and MASK not in text else None
                 said.append(self._put(owner, replace(message, text=text), conversation, telling(text), own))
         return tuple(said)
 

@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
-from proxy.api import entries, memories
+from proxy.api import entries, memories, stats, warming
 from proxy.errors import RequestError, invalid
 from proxy.gate import Gate
 from proxy.services import Services
@@ -19,7 +19,9 @@ def create_app(services: Services) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
-        await services.direct.close()
+        if services.judge:
+            await services.judge.close()
+        await services.upstreams.direct.close()
 
     app = FastAPI(
         title="memoproxy",
@@ -34,8 +36,8 @@ def create_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     app.add_middleware(Gate, settings=services.settings, via=services.via)
-    app.include_router(memories.router)
-    app.include_router(entries.router)
+    for routes in (memories, entries, warming, stats):
+        app.include_router(routes.router)
 
     # The port answers only once the models are loaded, so being alive is being ready.
     @app.get("/healthz")

@@ -1,12 +1,11 @@
 """One request, once it is understood, and the plan for it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from cache_policies.entries import Ask, Bypass
 from cache_policies.keys import digest, scope_of
 from graph_layer.blocks import SPEAKERS
-from graph_layer.model import Dialogue, Owner
+from graph_layer.model import Basis, Dialogue, Owner
 from proxy.controls import Controls
 from proxy.identity import Caller
 from proxy.protocols.base import Prompt, WireApi
@@ -71,7 +70,9 @@ def plan_memory(prompt: Prompt, caller: Caller, controls: Controls, settings: Se
         return plan.off("no-user")
     if prompt.kind == "unknown" or (prompt.kind == "task" and mode == "auto"):
         return plan.off(prompt.kind)
-    return replace(plan, mode="on", reason=prompt.kind) if mode == "auto" else plan
+    return (
+        replace(plan, mode="on", reason="wrapped" if prompt.split.material else prompt.kind) if mode == "auto" else plan
+    )
 
 
 def bypass_of(prompt: Prompt, settings: Settings) -> Bypass | None:
@@ -84,23 +85,30 @@ def bypass_of(prompt: Prompt, settings: Settings) -> Bypass | None:
 
 def ask_of(call: Call) -> Ask:
     """The one place where a request becomes a cache key."""
-    prompt, caller, headers = call.prompt, call.caller, call.outbound.headers
-    context: Mapping[str, object] = {
-        "body": sorted(prompt.context.items()),
-        "target": call.outbound.target,
-        "headers": [headers.get(name) for name in SCOPE_HEADERS],
-        "upstream": call.upstream.identity(prompt.model),
-        "memory": [call.memory.budget, call.memory.strategy] if call.memory.reads else None,
+    prompt, caller, namespace = call.prompt, call.caller, call.controls.cache.namespace
+    parts = {
+        **prompt.context,
+        "pasted material": prompt.split.material,
+        "request target": call.outbound.target,
+        "request headers": [call.outbound.headers.get(name) for name in SCOPE_HEADERS],
+        "the upstream": call.upstream.identity(prompt.model),
+        "cache namespace": namespace,
     }
+    shared = {name: digest(value) for name, value in parts.items()}
+    own = shared | ({"memory mode": digest([call.memory.budget, call.memory.strategy])} if call.memory.reads else {})
+    intact = prompt.asked is not None and prompt.messages[prompt.asked].text == "\n".join(prompt.wording)
     return Ask(
         tenant=caller.tenant,
         user=caller.user,
         model=prompt.model,
-        scope=scope_of(caller.tenant, caller.user, call.controls.cache.namespace, context),
-        question=prompt.question,
+        scope=scope_of(caller.tenant, caller.user, own),
+        shared_scope=scope_of(caller.tenant, None, shared),
+        fields={name: value[:8] for name, value in own.items()},
+        question=prompt.split.question,
         wording=digest(prompt.wording),
         # Text that had to be changed to be stored is not the text that was sent.
-        rewordable=bool(prompt.question.strip()) and prompt.question == "\n".join(prompt.wording),
+        rewordable=intact and bool(prompt.split.question.strip()),
         first_turn=sum(message.role in SPEAKERS for message in prompt.messages) <= 1,
         controls=call.controls.cache,
+        blank_basis=Basis({call.dialogue.owner.id: 0}).dump() if call.memory.reads else None,
     )

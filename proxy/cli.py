@@ -1,13 +1,20 @@
 """The `memoproxy` command. Each subcommand imports what it needs, so that `--help` and errors are quick."""
 
 import argparse
+import json
 import logging
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from proxy.errors import StartupError
+
+if TYPE_CHECKING:
+    from proxy.settings import Settings
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -31,7 +38,6 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     serve = commands.add_parser("serve", help="run the proxy")
-    serve.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of settings")
     serve.add_argument("--host", help="the address to listen on (127.0.0.1)")
     serve.add_argument("--port", type=int, help="the port to listen on (6366)")
     serve.add_argument("--data-dir", metavar="DIR", help="where the cache and the memory are kept")
@@ -43,22 +49,61 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--model", metavar="NAME", help="the model to ask for at --upstream")
     demo.set_defaults(run=_demo)
 
+    warm = commands.add_parser("warm", help="preload questions and answers for all of a key's users")
+    warm.add_argument("file", type=Path, metavar="FILE", help="CSV or JSON Lines, with question and answer")
+    warm.add_argument("--model", metavar="NAME", help="the model that your app asks for")
+    warm.add_argument("--system", metavar="TEXT", help="your app's system prompt, if it sends one")
+    warm.add_argument("--request", type=_json_object, default={}, metavar="JSON", help="its other fields, if any")
+    warm.add_argument("--namespace", help="its cache namespace, if any")
+    warm.add_argument("--ttl", type=float, metavar="SECONDS", help="the entries' lifetime (cache.ttl)")
+    warm.add_argument("--key", default=os.environ.get("OPENAI_API_KEY"), help="your app's key (OPENAI_API_KEY)")
+    warm.add_argument("--url", help="a running proxy (the one on the data folder; or one is started for the purpose)")
+    warm.add_argument("--data-dir", metavar="DIR", help="as for serve")
+    warm.add_argument("--upstream", metavar="URL", help="as for serve")
+    warm.set_defaults(run=_warm)
+
+    calibrate = commands.add_parser("calibrate", help="measure hits and false hits on your own pairs of questions")
+    calibrate.add_argument("file", type=Path, metavar="FILE", help="CSV or JSON Lines, with a, b and same")
+    calibrate.set_defaults(run=_calibrate)
+
+    simulate = commands.add_parser("simulate", help="compare the eviction policies on a trace of keys")
+    simulate.add_argument("--trace", type=Path, required=True, metavar="FILE", help="one key a line, plain or gzip")
+    simulate.add_argument("--capacity", type=int, required=True, metavar="N", help="how many keys fit")
+    simulate.add_argument("--policy", action="append", default=[], metavar="MODULE:ATTRIBUTE", help="your own, too")
+    simulate.add_argument("--plot", type=Path, metavar="FILE", help="draw the hit ratios over time (needs matplotlib)")
+    simulate.set_defaults(run=_simulate)
+
     download = commands.add_parser("download", help="fetch the embedder now, so that `serve` needs no network")
-    download.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of settings")
     download.set_defaults(run=_download)
+
+    for command in (serve, warm, calibrate, download):
+        command.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of settings")
+    for command in (calibrate, simulate):
+        command.add_argument("--json", action="store_true", help="print JSON in place of a table")
     return parser
 
 
-def _serve(options: argparse.Namespace) -> None:
+def _json_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise argparse.ArgumentTypeError('should be a JSON object, such as {"temperature": 0}')
+
+
+def _settings(options: argparse.Namespace) -> "Settings":
     from proxy.config import load_settings
 
     flags = {
-        "server.host": options.host,
-        "server.port": options.port,
-        "storage.data_dir": options.data_dir,
-        "upstream.base_url": options.upstream,
+        "server.host": "host",
+        "server.port": "port",
+        "storage.data_dir": "data_dir",
+        "upstream.base_url": "upstream",
     }
-    settings = load_settings(options.config, flags)
+    return load_settings(options.config, {key: getattr(options, flag, None) for key, flag in flags.items()})
+
+
+def _serve(options: argparse.Namespace) -> None:
+    settings = _settings(options)
 
     from proxy.server import serve
 
@@ -69,15 +114,39 @@ def _demo(options: argparse.Namespace) -> int:
     if options.upstream and not options.model:
         raise StartupError("--upstream needs --model")
 
-    from proxy.demo import demo
+    from proxy.commands.demo import demo
 
     return demo(options.upstream, options.model)
 
 
+def _warm(options: argparse.Namespace) -> int:
+    request = options.request | ({"model": options.model} if options.model else {})
+    if "model" not in request:
+        raise StartupError("warm needs --model: an entry answers for the one model that your app asks for")
+    if options.system:
+        request["messages"] = [{"role": "system", "content": options.system}, *request.get("messages", [])]
+    request["cache"] = {"namespace": options.namespace, "ttl": options.ttl}
+
+    from proxy.commands.warm import warm
+
+    return warm(options.file, request, options.key, options.url, _settings(options))
+
+
+def _calibrate(options: argparse.Namespace) -> None:
+    from proxy.commands.calibrate import calibrate
+
+    calibrate(options.file, _settings(options), options.json)
+
+
+def _simulate(options: argparse.Namespace) -> None:
+    from proxy.commands.simulate import simulate
+
+    simulate(options.trace, options.capacity, options.policy, options.json, options.plot)
+
+
 def _download(options: argparse.Namespace) -> None:
     from proxy.backends.embedders import load_embedder
-    from proxy.config import load_settings
 
-    chosen = load_settings(options.config, {}).embedder
+    chosen = _settings(options).embedder
     load_embedder(chosen.model, chosen.cache_dir)
     print(f"{chosen.model} is ready in {chosen.cache_dir}")

@@ -44,3 +44,18 @@ def claim(path: Path) -> Iterator[DataFolder]:
         yield DataFolder(database, path / "milvus", operator_key)
     finally:
         lock.release()
+
+
+def announce(path: Path, url: str) -> None:
+    (path / "url").write_text(url)
+
+
+def served_at(path: Path) -> str | None:
+    """The address of the proxy that holds this folder now, if one does."""
+    if not (path / "url").exists():
+        return None
+    try:
+        with FileLock(path / "lock", blocking=False):
+            return None
+    except Timeout:
+        return (path / "url").read_text()

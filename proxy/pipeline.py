@@ -5,12 +5,13 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import replace
 
-from cache_policies.entries import Bypass, Miss
+from cache_policies.entries import NOT_FOUND, Bypass, Miss
 from proxy.call import Call, ask_of
 from proxy.credentials import Credentials
 from proxy.delivery import Head, Part, as_follower, as_leader, from_cache
 from proxy.errors import RequestError
 from proxy.flights import Flights
+from proxy.judge import Judge
 from proxy.protocols.base import Answer, dumps
 from proxy.relay import relay
 from proxy.stages import Progress, Stages
@@ -18,20 +19,23 @@ from proxy.threads import Threads
 
 
 class Pipeline:
-    def __init__(self, stages: Stages, threads: Threads, credentials: Credentials, deadline: float) -> None:
+    def __init__(
+        self, stages: Stages, threads: Threads, credentials: Credentials, judge: Judge | None, deadline: float
+    ) -> None:
         self._stages = stages
         self._threads = threads
         self._credentials = credentials
+        self._judge = judge
         self._deadline = deadline
         self._flights = Flights[Part](lands=lambda part: isinstance(part, Answer))
 
     async def run(self, call: Call, bypass: Bypass | None) -> AsyncGenerator[Head | bytes, None]:
         if call.own_key and self._credentials.refused(call.caller.tenant):
             bypass = Bypass("key-refused")
-        progress = Progress(ask_of(call), bypass or Miss("not-found"))
+        progress = Progress(ask_of(call), bypass or NOT_FOUND)
         call.report.outcome, call.report.memory = progress.outcome, str(call.memory)
         due = self._due()
-        with self._flights.gate((progress.ask.key, call.controls)) as board:
+        with self._flights.gate((progress.ask.key(progress.ask.scope), call.controls)) as board:
             if not bypass or call.memory.mode != "off":
                 progress = await self._attempt(self._stages.exact, call, progress, due)
             parts = self._answer(call, progress, due)
@@ -50,6 +54,8 @@ class Pipeline:
             for stage in (stages.embed, stages.semantic, stages.recall):
                 if not (progress.answer or call.report.degraded):
                     progress = await self._attempt(stage, call, progress, due)
+        if self._judge:
+            self._judge.consider(call, progress.ask, progress.outcome)
         if progress.answer:
             for part in from_cache(call, progress.answer):
                 yield part

@@ -31,3 +31,16 @@ def eviction_policy(setting: str, name: str) -> PolicyFactory:
     except Exception as error:
         raise StartupError(f"{setting}: cannot load {name!r}: {one_line(error)}") from error
     return factory
+
+
+def instance(setting: str, reference: str, method: str) -> Any:
+    """An object with this method: the one named, or one made by calling it."""
+    try:
+        found = load(reference)
+        if isinstance(found, type) or not hasattr(found, method):
+            found = found()
+        if not hasattr(found, method):
+            raise TypeError(f"it has no method {method}")
+    except Exception as error:
+        raise StartupError(f"{setting}: cannot load {reference!r}: {one_line(error)}") from error
+    return found

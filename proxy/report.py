@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 from uuid import uuid4
 
 from sqlalchemy.exc import DBAPIError
@@ -95,6 +96,17 @@ class Report:
             return "exact" if self.outcome.similarity is None else "semantic"
         return "degraded" if self.degraded or not self.outcome else self.outcome.reason
 
+    def _explained(self) -> str:
+        """The reason, with the words or the fields behind it. Those are the user's, so the log has none."""
+        why = self.outcome.why if isinstance(self.outcome, Miss) else None
+        if not why or not (why.asked or why.stored):
+            return self._detail()
+        sides = [why.asked, why.stored] if why.stored else [why.asked]
+        words = " / ".join(", ".join(side)[:80] or "-" for side in sides)
+        # A header's string is printable ASCII.
+        words = quote(words, safe=" /,:+*<>=!#$&@^()", errors="replace")
+        return f'"{why.reason}: {words}"'
+
     def _cache_status(self) -> str | None:
         match self.outcome:
             case Hit(entry=entry, age=age):
@@ -106,7 +118,7 @@ class Report:
                 parameters = ["fwd=bypass"]
             case None:
                 return None
-        return "; ".join(["memoproxy", *parameters, f"detail={self._detail()}"])
+        return "; ".join(["memoproxy", *parameters, f"detail={self._explained()}"])
 
 
 def describe(error: BaseException) -> str:

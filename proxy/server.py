@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 import uvicorn
 from starlette.types import ASGIApp
 
+from proxy import data_folder
 from proxy.app import create_app
 from proxy.errors import StartupError
 from proxy.services import open_services
@@ -30,6 +31,7 @@ def serve(settings: Settings) -> None:
         open_services(settings, time.time) as services,
     ):
         server = _server(create_app(services))
+        data_folder.announce(settings.storage.data_dir, url_of(listener))
         print(banner(settings, url_of(listener)), flush=True)
         server.run([listener])
 

@@ -1,14 +1,19 @@
 """Builds the proxy's parts from its settings, and takes them down again."""
 
 import logging
+import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from cache_policies.cache import AnswerCache, CacheDefaults
+from cache_policies.cache import AnswerCache
 from cache_policies.capacity import Capacity
+from cache_policies.decision import Decider, Evaluator
 from cache_policies.keys import digest
 from cache_policies.ports import Clock, Embedder
+from cache_policies.processors import Processors
+from cache_policies.rules import Regenerations, Rules
+from cache_policies.semantic import SemanticTier
 from graph_layer.graphs import Graphs
 from graph_layer.reader import MemoryReader
 from graph_layer.writer import MemoryWriter
@@ -25,11 +30,13 @@ from proxy.backends.sql.memories import SqlMemories
 from proxy.backends.sql.vectors import SqlVectors
 from proxy.credentials import Credentials
 from proxy.identity import Identity
+from proxy.judge import Judge
 from proxy.pipeline import Pipeline
 from proxy.report import describe
-from proxy.settings import Settings
+from proxy.settings import CacheSettings, Settings
 from proxy.stages import Stages
 from proxy.threads import Threads
+from proxy.upstreams.choice import Upstreams
 from proxy.upstreams.direct import DirectUpstream
 from proxy.upstreams.litellm import LiteLlmUpstream
 from proxy.worker import Chore, Worker, embed_waiting
@@ -38,6 +45,7 @@ log = logging.getLogger("memoproxy")
 
 # A conversation that has rested this long is long gone from the provider's prompt cache.
 BLOCK_LIFETIME = 30 * 86_400
+VERDICT_LIFETIME = 30 * 86_400
 
 
 @dataclass(frozen=True)
@@ -46,8 +54,8 @@ class Services:
     via: str
     identity: Identity
     credentials: Credentials
-    direct: DirectUpstream
-    router: LiteLlmUpstream | None
+    upstreams: Upstreams
+    judge: Judge | None
     pipeline: Pipeline
     stages: Stages
     entries: SqlEntries
@@ -69,7 +77,8 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         folder = stack.enter_context(data_folder.claim(settings.storage.data_dir))
         db = Database(folder.database)
         at_exit(db.close)
-        embedder = embedder or load_embedder(settings.embedder.model, settings.embedder.cache_dir)
+        router = LiteLlmUpstream(settings) if settings.model_list else None
+        embedder = embedder or load_embedder(settings.embedder.model, settings.embedder.cache_dir, router)
         model = f"{embedder.name}/{embedder.dimension}"
 
         vectors = SqlVectors(db)
@@ -86,12 +95,13 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         entries = SqlEntries(db, vectors)
         capacity = Capacity(entries, entry_policy, settings.cache.max_entries)
         at_exit(capacity.settle)
-        defaults = CacheDefaults(settings.cache.mode, settings.cache.ttl, settings.cache.threshold)
-        cache = AnswerCache(entries, index, embedder, capacity, reader.still_holds, defaults, clock)
+        cache = _answer_cache(settings.cache, entries, index, embedder, capacity, reader, clock)
 
         via = f"1.1 memoproxy-{digest('via', db.secret)[:12]}"
-        router = LiteLlmUpstream(settings) if settings.model_list else None
-        stages = Stages(cache, capacity, reader, MemoryWriter(memories, clock), graphs, embedder, db.write, clock)
+        upstreams = Upstreams(DirectUpstream(settings, via), router)
+        regenerations = Regenerations(settings.cache.regenerate_window, clock)
+        stages = Stages(cache, regenerations, reader, MemoryWriter(memories, clock), graphs, embedder, db.write, clock)
+        judge = Judge(settings.cache, upstreams, entries, clock, random.Random()) if settings.cache.judge else None
         threads = Threads()
         at_exit(threads.close)
         credentials = Credentials(SqlCredentials(db), clock)
@@ -102,6 +112,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             Chore("Updating the vector index", 1, milvus.follow),
             Chore("Removing expired entries", 60, lambda: entries.remove_expired(clock())),
             Chore("Removing old blocks", 3600, lambda: memories.remove_blocks(clock() - BLOCK_LIFETIME)),
+            Chore("Removing old verdicts", 3600, lambda: entries.remove_verdicts(clock() - VERDICT_LIFETIME)),
             Chore("Pruning the change log", 60, lambda: change_log.prune(db)),
         ]
         embedding = [Chore("Embedding", 0.1, lambda: embed_waiting(vectors, stages.embedder))]
@@ -114,15 +125,43 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             via=via,
             identity=Identity(settings, db.secret, folder.operator_key),
             credentials=credentials,
-            direct=DirectUpstream(settings, via),
-            router=router,
-            pipeline=Pipeline(stages, threads, credentials, settings.server.deadline),
+            upstreams=upstreams,
+            judge=judge,
+            pipeline=Pipeline(stages, threads, credentials, judge, settings.server.deadline),
             stages=stages,
             entries=entries,
             catalogue=Catalogue(memories),
             vectors=vectors,
             milvus=milvus,
         )
+
+
+def make_decider(settings: CacheSettings, embedder: Embedder) -> Decider:
+    if not settings.evaluator:
+        return Decider(embedder)
+    evaluation = plugins.instance("cache.evaluator", settings.evaluator, "evaluation")
+    return Decider(embedder, Evaluator(evaluation, settings.evaluator_threshold))
+
+
+def make_processors(settings: CacheSettings) -> Processors:
+    named = {"cache.pre_processor": settings.pre_processor, "cache.post_processor": settings.post_processor}
+    return Processors(*(plugins.instance(key, name, "__call__") if name else None for key, name in named.items()))
+
+
+def _answer_cache(
+    settings: CacheSettings,
+    entries: SqlEntries,
+    index: TieredIndex,
+    embedder: Embedder,
+    capacity: Capacity,
+    reader: MemoryReader,
+    clock: Clock,
+) -> AnswerCache:
+    decider = make_decider(settings, embedder)
+    threshold = decider.threshold if settings.threshold is None else settings.threshold
+    rules = Rules(settings.mode, settings.ttl, settings.present_ttl, threshold, settings.share == "tenant")
+    semantic = SemanticTier(entries, index, decider, judged=settings.judge is not None)
+    return AnswerCache(entries, semantic, capacity, reader.still_holds, rules, make_processors(settings), clock)
 
 
 def _quietly(close: Callable[[], object]) -> None:

@@ -2,7 +2,7 @@
 
 import ipaddress
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
@@ -29,6 +29,13 @@ def _policy(name: str) -> str:
     return name
 
 
+def _reference(name: str) -> str:
+    if not plugins.is_reference(name):
+        raise ValueError("should be module:attribute")
+    return name
+
+
+Reference = Annotated[str, AfterValidator(_reference)]
 Policy = Annotated[str, AfterValidator(_policy)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
@@ -97,9 +104,18 @@ class CacheSettings(Section):
     max_entries: int = Field(default=100_000, ge=1)
     ttl: float = Field(default=86_400, gt=0, le=1e10)
     eviction: Policy = "forgetting_curve"
-    threshold: float = Field(default=0.95, ge=0, le=1)
-    threshold_floor: float = Field(default=0.7, ge=0, le=1)
+    present_ttl: float = Field(default=300, ge=0)
+    share: Literal["user", "tenant"] = "user"
+    threshold: float | None = Field(default=None, ge=0, le=1)
+    threshold_floor: float = Field(default=0.6, ge=0, le=1)
     max_temperature: float = Field(default=1.0, ge=0)
+    regenerate_window: float = Field(default=0, ge=0)
+    judge: str | None = None
+    audit_rate: float = Field(default=0.05, ge=0, le=1)
+    evaluator: Reference | None = None
+    evaluator_threshold: float = Field(default=0.8, ge=0, le=1)
+    pre_processor: Reference | None = None
+    post_processor: Reference | None = None
 
     @field_validator("mode", mode="before")
     @classmethod

@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
-from cache_policies.cache import AnswerCache
-from cache_policies.capacity import Capacity
+from cache_policies.cache import AnswerCache, Made
 from cache_policies.entries import Ask, Bypass, Hit, Miss, Outcome
 from cache_policies.keys import digest
 from cache_policies.masking import holds_secret
 from cache_policies.ports import Clock, Embedder, Vector
+from cache_policies.rules import Regenerations
 from graph_layer.graphs import Graphs
 from graph_layer.model import Basis
 from graph_layer.reader import MemoryReader, Recall, Replay
@@ -43,7 +43,7 @@ class Progress:
 @dataclass(frozen=True)
 class Stages:
     cache: AnswerCache
-    capacity: Capacity
+    regenerations: Regenerations
     reader: MemoryReader
     writer: MemoryWriter
     graphs: Graphs
@@ -56,8 +56,14 @@ class Stages:
         replay = Replay() if plan.mode == "off" else self.reader.replay(call.dialogue, plan.reads)
         if replay.blocks:
             # The model reads them, so they could change the answer.
-            ask = replace(ask, scope=digest([ask.scope, [(at, each.text) for at, each in replay.blocks.items()]]))
-        bypass = progress.outcome if isinstance(progress.outcome, Bypass) else self.cache.bypass(ask)
+            scope = digest([ask.scope, [(at, each.text) for at, each in replay.blocks.items()]])
+            ask = replace(ask, scope=scope, shared_scope=None, fields={**ask.fields, "earlier blocks": scope[:8]})
+        bypass = progress.outcome if isinstance(progress.outcome, Bypass) else self.cache.rules.bypass(ask)
+        if not bypass:
+            ask = replace(ask, question=self.cache.processors.question(ask.question))
+            # A chat UI's own jobs come between a user's request and its repeat.
+            if call.prompt.kind != "task" and self.regenerations.note(ask):
+                ask = replace(ask, controls=ask.controls.model_copy(update={"no_cache": True}))
         return self._repeat(call, replace(progress, ask=ask, replay=replay, outcome=bypass or self.cache.exact(ask)))
 
     def needs_vector(self, call: Call, progress: Progress) -> bool:
@@ -107,7 +113,7 @@ class Stages:
                     answers=answer.messages,
                     complete=answer.complete,
                     current=current,
-                    regenerated=replaces and call.controls.cache.no_cache,
+                    regenerated=replaces and progress.ask.controls.no_cache,
                     remember=plan.writes,
                 )
                 recorded = self.writer.record(exchange, progress.replaced_replies if replaces else ())
@@ -116,9 +122,14 @@ class Stages:
                 acts = any(message.calls for message in answer.messages)
                 ask = replace(progress.ask, rewordable=progress.ask.rewordable and not acts)
                 basis = recorded.basis.dump() if uses_memory else None
-                stored = self.cache.save(ask, miss, progress.entry_id, body, progress.vector, basis, recorded.sources)
+                private = progress.recall.block is not None
+                made = Made(progress.entry_id, body, progress.vector, basis, recorded.sources, private)
+                stored = self.cache.save(ask, miss, made)
         if stored:
-            self.capacity.settle()
+            if call.prompt.kind != "task":
+                # The window runs from the answer, however long that took.
+                self.regenerations.note(progress.ask)
+            self.cache.capacity.settle()
         if uses_memory:
             self.graphs.strengthen(call.dialogue.owner.id, progress.recall.basis.memories, self.clock())
             self.graphs.trim(call.dialogue.owner.id)
@@ -132,11 +143,13 @@ class Stages:
         if answer is None:
             raise ValueError("a stored answer cannot be read")
         if call.memory.mode != "off":
-            basis, dialogue = Basis.load(hit.entry.basis), call.dialogue
+            own, dialogue = progress.ask.owns(hit.entry), call.dialogue
+            basis = Basis.load(hit.entry.basis if hit.entry.user == call.caller.user else None)
             self.graphs.strengthen(dialogue.owner.id, basis.own, self.clock())
             if call.memory.writes and dialogue.asked is not None and (hit.similarity or not basis.question):
                 with self.transaction():
                     renewed = self.writer.record_repeat(dialogue, answer.messages[0], progress.vector, basis)
-                    self.cache.rebase(hit.entry, renewed.dump(), renewed.question)
+                    if own:
+                        self.cache.rebase(hit.entry, renewed.dump(), renewed.question)
                 self.graphs.trim(dialogue.owner.id)
         return replace(progress, answer=answer)

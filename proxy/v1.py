@@ -44,31 +44,9 @@ class V1:
         if wire is None or request.headers.get("content-encoding", "identity") != "identity":
             await self._pass_through(request, send, tenant, target)
             return
-        call = self._call(wire, request, await read_body(request), tenant, user, target)
+        call = make_call(self._services, wire, request, await read_body(request), tenant, user, target)
         parts = self._services.pipeline.run(call, bypass_of(call.prompt, self._services.settings))
         await _until_client_leaves(_respond(parts, send), receive)
-
-    def _call(self, wire: WireApi, request: Request, raw: bytes, tenant: str, user: str | None, target: str) -> Call:
-        services, headers, body = self._services, request.state.headers, parse_body(raw)
-        settings = services.settings
-        controls = read_controls(headers, body, settings.cache.threshold_floor)
-        if any(name in body for name in BODY_FIELDS):
-            body = {name: value for name, value in body.items() if name not in BODY_FIELDS}
-            raw = dumps(body)
-        prompt = wire.parse(body)
-        caller = services.identity.caller(tenant, user, headers, prompt.identity)
-        routed = services.router if services.router and services.router.serves(prompt.model) else None
-        return Call(
-            wire=wire,
-            prompt=prompt,
-            caller=caller,
-            controls=controls,
-            memory=plan_memory(prompt, caller, controls, settings),
-            upstream=routed or services.direct,
-            outbound=Outbound("POST", target, headers, raw),
-            own_key=settings.forwards_client_keys and not routed,
-            report=request.state.report,
-        )
 
     async def _pass_through(self, request: Request, send: Send, tenant: str, target: str) -> None:
         services, headers, uploaded = self._services, request.state.headers, asyncio.Event()
@@ -86,7 +64,9 @@ class V1:
             return await request.receive()
 
         async def relay() -> None:
-            async with services.direct.send(Outbound(request.method, target, headers, body, opaque=True)) as reply:
+            async with services.upstreams.direct.send(
+                Outbound(request.method, target, headers, body, opaque=True)
+            ) as reply:
                 # Some upstreams list their models for anyone.
                 proves = reply.status == 401 or not target.startswith("/models")
                 if services.settings.forwards_client_keys and proves:
@@ -99,6 +79,30 @@ class V1:
         has_body = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
         body = upload() if has_body else None
         await _until_client_leaves(relay(), after_upload if has_body else request.receive)
+
+
+def make_call(
+    services: Services, wire: WireApi, request: Request, raw: bytes, tenant: str, user: str | None, target: str
+) -> Call:
+    settings, headers, body = services.settings, request.state.headers, parse_body(raw)
+    controls = read_controls(headers, body, settings.cache.threshold_floor)
+    if any(name in body for name in BODY_FIELDS):
+        body = {name: value for name, value in body.items() if name not in BODY_FIELDS}
+        raw = dumps(body)
+    prompt = wire.parse(body)
+    caller = services.identity.caller(tenant, user, headers, prompt.identity)
+    upstream = services.upstreams.of(prompt.model)
+    return Call(
+        wire=wire,
+        prompt=prompt,
+        caller=caller,
+        controls=controls,
+        memory=plan_memory(prompt, caller, controls, settings),
+        upstream=upstream,
+        outbound=Outbound("POST", target, headers, raw),
+        own_key=settings.forwards_client_keys and upstream is services.upstreams.direct,
+        report=request.state.report,
+    )
 
 
 async def _respond(parts: AsyncGenerator[Head | bytes, None], send: Send) -> None:

@@ -1,15 +1,96 @@
-"""Ebbinghaus's forgetting curve, as in MemoryBank (Zhong et al., arXiv 2305.10250)."""
+"""Ebbinghaus's forgetting curve, as in MemoryBank (Zhong et al., arXiv 2305.10250), with an adaptive time scale.
 
-from cache_policies.eviction.policy import RankedPolicy, Usage
+Retention is exp(-t / (scale * S)): t is the time since the last use, and the strength S grows by 1 with each.
+Time is counted in uses of the whole collection, so a quiet night makes nothing fade. Items are ranked by the
+moment at which retention falls to 1/e, which does not change as time passes, so a heap serves.
 
-TIME_SCALE = 3600.0
+No one scale suits all workloads, and at 0 the curve is LRU. So small shadow caches try each on a sample of the
+keys (Waldspurger et al., "Cache Modeling and Optimization using Miniature Simulations", 2017).
+"""
+
+import zlib
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from cache_policies.eviction.policy import Ranking, Usage
+
+# As multiples of the capacity. The first is where it starts.
+SCALES = (1.0, 0.25, 4.0, 0.0)
+LARGEST_SHADOW = 2_000
+# How many dropped keys keep their strength, and for how many uses a shadow's hit counts, in capacities.
+GHOSTS, HORIZON = 4, 16
 
 
-class ForgettingCurve(RankedPolicy):
-    """Retention is exp(-t / S): t is the time since the last use, and the strength S grows by 1 with each.
+class _Curve:
+    """Keeps its items ranked at each of some scales, so that changing scale costs nothing."""
 
-    Items are ranked by the moment at which retention falls to 1/e, which does not change as time passes.
-    """
+    def __init__(self, capacity: int, scales: Sequence[float]) -> None:
+        self.capacity = capacity
+        self.scale = scales[0]
+        self.strengths: dict[str, float] = {}
+        self._rankings = {scale: Ranking(capacity) for scale in scales}
+        self._ghosts: OrderedDict[str, float] = OrderedDict()
+        self._now = 0
 
-    def rank(self, usage: Usage) -> float:
-        return usage.used_at + TIME_SCALE * (usage.importance + usage.uses)
+    def admit(self, key: str, usage: Usage) -> None:
+        self._strengthen(key, usage.importance + usage.uses + self._ghosts.pop(key, 0))
+
+    def touch(self, key: str, usage: Usage) -> None:
+        self._strengthen(key, self.strengths[key] + 1)
+
+    def remove(self, key: str) -> None:
+        for ranking in self._rankings.values():
+            ranking.remove(key)
+        self._ghosts[key] = self.strengths.pop(key)
+        if len(self._ghosts) > GHOSTS * self.capacity:
+            self._ghosts.popitem(last=False)
+
+    def victim(self) -> str:
+        return self._rankings[self.scale].victim()
+
+    def _strengthen(self, key: str, strength: float) -> None:
+        self._now += 1
+        self.strengths[key] = strength
+        for scale, ranking in self._rankings.items():
+            ranking.place(key, self._now + scale * self.capacity * strength)
+
+
+class ForgettingCurve(_Curve):
+    def __init__(self, capacity: int) -> None:
+        super().__init__(capacity, SCALES)
+        self._sampling = -(-capacity // LARGEST_SHADOW)
+        self._shadows = [_Curve(capacity // self._sampling, [scale]) for scale in SCALES]
+        self._scores = [0.0] * len(SCALES)
+
+    @property
+    def state(self) -> list[float]:
+        """What it has learned, to be kept across a restart."""
+        return list(self._scores)
+
+    @state.setter
+    def state(self, scores: list[float]) -> None:
+        if len(scores) == len(SCALES):
+            self._scores = list(scores)
+            self.scale = SCALES[scores.index(max(scores))]
+
+    def admit(self, key: str, usage: Usage) -> None:
+        self._try_scales(key, usage)
+        super().admit(key, usage)
+
+    def touch(self, key: str, usage: Usage) -> None:
+        self._try_scales(key, usage)
+        super().touch(key, usage)
+
+    def _try_scales(self, key: str, usage: Usage) -> None:
+        if zlib.crc32(key.encode()) % self._sampling:
+            return
+        for number, shadow in enumerate(self._shadows):
+            hit = key in shadow.strengths
+            self._scores[number] = self._scores[number] * (1 - 1 / (HORIZON * shadow.capacity)) + hit
+            if hit:
+                shadow.touch(key, usage)
+                continue
+            if len(shadow.strengths) >= shadow.capacity:
+                shadow.remove(shadow.victim())
+            shadow.admit(key, Usage(0, 0, importance=usage.importance))
+        self.scale = SCALES[self._scores.index(max(self._scores))]

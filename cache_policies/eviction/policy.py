@@ -24,6 +24,8 @@ class Usage:
 
 @runtime_checkable
 class EvictionPolicy(Protocol):
+    """If the cache's policy has an attribute `state`, its JSON value is saved, and set again at start-up."""
+
     def admit(self, key: str, usage: Usage) -> None:
         """A new item; or, at start-up, each stored one, least recently used first."""
 
@@ -37,8 +39,8 @@ class EvictionPolicy(Protocol):
         """The item to drop next. It stays until `remove` is called. Never asked of an empty policy."""
 
 
-class RankedPolicy(ABC):
-    """Evicts the item of lowest rank, and among equals the one ranked longest ago. O(log n), amortised."""
+class Ranking:
+    """Keys in a heap. The victim has the lowest rank, and among equals the oldest. O(log n), amortised."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -46,18 +48,12 @@ class RankedPolicy(ABC):
         self._latest: dict[str, tuple[float, int, str]] = {}
         self._ticks = count()
 
-    @abstractmethod
-    def rank(self, usage: Usage) -> float: ...
-
-    def admit(self, key: str, usage: Usage) -> None:
-        self._latest[key] = (self.rank(usage), next(self._ticks), key)
+    def place(self, key: str, rank: float) -> None:
+        self._latest[key] = (rank, next(self._ticks), key)
         heapq.heappush(self._heap, self._latest[key])
         if len(self._heap) > 2 * len(self._latest) + 16:
             self._heap = list(self._latest.values())
             heapq.heapify(self._heap)
-
-    def touch(self, key: str, usage: Usage) -> None:
-        self.admit(key, usage)
 
     def remove(self, key: str) -> None:
         del self._latest[key]
@@ -66,3 +62,16 @@ class RankedPolicy(ABC):
         while self._latest.get(self._heap[0][2]) is not self._heap[0]:
             heapq.heappop(self._heap)
         return self._heap[0][2]
+
+
+class RankedPolicy(Ranking, ABC):
+    """A policy that is only a function of an item's usage."""
+
+    @abstractmethod
+    def rank(self, usage: Usage) -> float: ...
+
+    def admit(self, key: str, usage: Usage) -> None:
+        self.place(key, self.rank(usage))
+
+    def touch(self, key: str, usage: Usage) -> None:
+        self.place(key, self.rank(usage))

@@ -1,14 +1,45 @@
-"""Checks that refuse two similar questions as different. A guard takes both, and says whether they differ."""
+"""Decides whether two similar questions are the same: hard vetoes, then harmless rewording, then the verifier."""
 
-from collections.abc import Callable
+from cache_policies.guards.order import direction
+from cache_policies.guards.pair import Difference, Pair
+from cache_policies.guards.vetoes import (
+    Guard,
+    any_of,
+    code,
+    count_of,
+    language,
+    opposites,
+    payload,
+    question_word,
+    quotation,
+    swap_of,
+)
 
-from cache_policies.guards.vetoes import direction, language, negation, numbers, symbols
+GUARDS: tuple[Guard, ...] = (
+    language,
+    count_of("numbers", "number"),
+    any_of("units", "unit"),
+    swap_of("units", "period"),
+    any_of("identifiers", "identifier"),
+    count_of("code", "sign"),
+    code,
+    payload,
+    quotation,
+    count_of("negation", "negation"),
+    opposites,
+    question_word,
+    swap_of("question-word", "detail"),
+    any_of("language", "language"),
+    any_of("qualifier", "qualifier"),
+    any_of("form", "form"),
+    any_of("time", "when"),
+    swap_of("time", "tense"),
+    swap_of("modal", "modal"),
+    swap_of("person", "speaker"),
+    swap_of("conjunction", "conjunction"),
+    direction,
+)
 
-Guard = Callable[[str, str], bool]
 
-GUARDS: tuple[Guard, ...] = (numbers, negation, symbols, language, direction)
-
-
-def veto(asked: str, stored: str) -> str | None:
-    """The name of the first guard that tells the two apart."""
-    return next((guard.__name__ for guard in GUARDS if guard(asked, stored)), None)
+def veto(pair: Pair) -> Difference | None:
+    return next(filter(None, (guard(pair) for guard in GUARDS)), None)

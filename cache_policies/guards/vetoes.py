@@ -1,49 +1,109 @@
-"""Differences that an embedding barely registers, and that change the answer."""
+"""Differences that change the answer, however close the two questions' vectors are."""
 
-import re
+from collections import Counter
+from collections.abc import Callable
+from itertools import product
 
-from cache_policies.language import COMMON, Lexicon, fold, is_chinese, stem, words
+from cache_policies.guards.pair import Difference, Pair
+from cache_policies.guards.reading import PREPOSITIONS, Reading
+from cache_policies.guards.vocabulary import LISTS, VOCABULARY
 
-LISTS = Lexicon("cache_policies.guards")
-
-
-def numbers(a: str, b: str) -> bool:
-    def found(text: str) -> list[str]:
-        return [word for word in words(text) if word in LISTS.words("numbers") or re.search(r"\d", word)]
-
-    return found(a) != found(b)
+Guard = Callable[[Pair], Difference | None]
 
 
-def negation(a: str, b: str) -> bool:
-    def count(text: str) -> int:
-        return sum(word in LISTS.words("negations") or word.endswith("n't") for word in words(text))
+def language(pair: Pair) -> Difference | None:
+    """The embedder is multilingual, so a translation scores as high as a rewording."""
+    asked, stored = pair.asked, pair.stored
+    if asked.language != stored.language or asked.scripts != stored.scripts:
+        return Difference("language", (asked.language or "other",), (stored.language or "other",))
+    return None
 
-    prefixed = any(
-        prefix + word in other
-        for one, other in ((set(words(a)), set(words(b))), (set(words(b)), set(words(a))))
-        for word in one - other
-        for prefix in LISTS.words("negative_prefixes")
+
+def any_of(reason: str, *kinds: str) -> Guard:
+    """Refuses if either question has a token of these kinds that the other lacks."""
+
+    def guard(pair: Pair) -> Difference | None:
+        ours, theirs = pair.differing(*kinds)
+        return Difference.of(reason, ours, theirs) if ours or theirs else None
+
+    return guard
+
+
+def count_of(reason: str, kind: str) -> Guard:
+    """Refuses unless both questions have each token of this kind equally often."""
+
+    def guard(pair: Pair) -> Difference | None:
+        ours, theirs = (Counter(token.key for token in side if token.kind == kind) for side in pair.tokens)
+        if ours == theirs:
+            return None
+        texts = {token.key: token.text for side in pair.tokens for token in side}
+        return Difference(reason, *(tuple(texts[key] for key in more) for more in (ours - theirs, theirs - ours)))
+
+    return guard
+
+
+def swap_of(reason: str, kind: str) -> Guard:
+    """Refuses if each question has a token of this kind in place of the other's."""
+
+    def guard(pair: Pair) -> Difference | None:
+        ours, theirs = pair.differing(kind)
+        clash = any(not VOCABULARY.interchangeable(one.key, other.key) for one in ours for other in theirs)
+        return Difference.of(reason, ours, theirs) if clash else None
+
+    return guard
+
+
+def question_word(pair: Pair) -> Difference | None:
+    ours, theirs = pair.differing("question")
+    # In a statement, "how" and "where" ask nothing. And "What helps with..." asks how, which is for the verifier.
+    if not (pair.asked.asks or pair.stored.asks) or {token.key for token in (*ours, *theirs)} <= LISTS.words("means"):
+        return None
+    return Difference.of("question-word", ours, theirs)
+
+
+def opposites(pair: Pair) -> Difference | None:
+    for one, other in product(*pair.only):
+        # Two prepositions are opposed only before the same word, which is a matter of direction.
+        if VOCABULARY.opposed(one.key, other.key) and not {one.kind, other.kind} <= set(PREPOSITIONS):
+            return Difference.of("opposites", [one], [other])
+    # In Chinese, one character of a word can turn it round: 转入, 转出.
+    ours, theirs = (
+        {each for token in side if not token.text.isascii() for each in token.text} for side in pair.unexplained
     )
-    return prefixed or count(a) != count(b)
+    for first, second in product(sorted(ours - theirs), sorted(theirs - ours)) if ours & theirs else ():
+        if VOCABULARY.opposed(VOCABULARY.canonical(first), VOCABULARY.canonical(second)):
+            return Difference("opposites", (first,), (second,))
+    return None
 
 
-def symbols(a: str, b: str) -> bool:
-    def found(text: str) -> list[str]:
-        return re.findall(r"""[^\w\s.,;:!?'"¿¡。、“”-]|[.,-](?=\d)""", fold(text))
-
-    return found(a) != found(b)
-
-
-def language(a: str, b: str) -> bool:
-    """The embedder is multilingual, so a translation scores as high as a rewording. It shares few words."""
-    ours, theirs = set(words(a)), set(words(b))
-    return is_chinese(a) != is_chinese(b) or 2 * len(ours & theirs) < min(len(ours), len(theirs))
+def code(pair: Pair) -> Difference | None:
+    ours, theirs = (
+        tuple(span for span in one.code if span not in other.text)
+        for one, other in ((pair.asked, pair.stored), (pair.stored, pair.asked))
+    )
+    return Difference("code", ours, theirs) if ours or theirs else None
 
 
-def direction(a: str, b: str) -> bool:
-    def subjects(text: str) -> list[str]:
-        return [stem(word) for word in words(text) if word not in COMMON.words("stop")]
+def quotation(pair: Pair) -> Difference | None:
+    ours, theirs = (
+        tuple(span for span in one.quoted if span.casefold() not in other.text.casefold())
+        for one, other in ((pair.asked, pair.stored), (pair.stored, pair.asked))
+    )
+    return Difference("quotation", ours, theirs) if ours or theirs else None
 
-    ours, theirs = subjects(a), subjects(b)
-    shared = set(ours) & set(theirs)
-    return [word for word in ours if word in shared] != [word for word in theirs if word in shared]
+
+def payload(pair: Pair) -> Difference | None:
+    """Where the words are themselves the subject, no rewording of them is harmless."""
+
+    def subject(reading: Reading) -> str | None:
+        found = LISTS.pattern("payload").search(reading.text.lower())
+        if not found:
+            return None
+        spans = reading.quoted or [reading.text[slice(*found.span(found.lastindex or 0))]]
+        return "\n".join(span.strip(" .?!。？！") if not reading.quoted else span for span in spans)
+
+    ours, theirs = subject(pair.asked), subject(pair.stored)
+    if ours and theirs:
+        return Difference("payload", (ours,), (theirs,)) if ours != theirs else None
+    missing = (ours and ours not in pair.stored.text) or (theirs and theirs not in pair.asked.text)
+    return Difference("payload", (ours or "",), (theirs or "",)) if missing else None

@@ -12,8 +12,9 @@ import Stemmer
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff"
 # Scripts written without spaces are taken a character at a time.
-_UNSPACED = f"{HAN}\u3040-\u30ff\u0e00-\u0e7f"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:'[a-z]+)?")
+UNSPACED = f"{HAN}\u3040-\u30ff\u0e00-\u0e7f"
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+(?:'[a-z]+)?")
+_SENTENCE = re.compile(r"(?:[^.!?。！？;；\n]|\.(?=\w))+[.!?。！？;；]*")
 _HAN = re.compile(f"[{HAN}]")
 
 
@@ -58,6 +59,10 @@ def fold(text: str) -> str:
 
 def words(text: str) -> list[str]:
     return _WORD.findall(fold(text))
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence for found in _SENTENCE.findall(text) if (sentence := found.strip())]
 
 
 def is_chinese(text: str) -> bool:

@@ -28,7 +28,7 @@ def _without_common_words(name: str) -> str:
     while kept and (
         kept[0] in COMMON.words("stop")
         or LISTS.pattern("filler").fullmatch(kept[0])
-        or LISTS.pattern("asks").search(kept[0])
+        or COMMON.pattern("asks").search(kept[0])
     ):
         del kept[0]
     return " ".join(kept)

@@ -5,19 +5,14 @@ In doubt it finds a statement: that costs a cache hit at worst, while a missed o
 
 import re
 
-from cache_policies.language import fold
+from cache_policies.language import COMMON, fold, sentences
 from graph_layer.extraction import LISTS
 from graph_layer.model import Telling
 
-_SENTENCE = re.compile(r"(?:[^.!?。！？;；\n]|\.(?=\w))+[.!?。！？;；]*")
 _CLAUSE = re.compile(r"[^,:、]+")
 # Pasted material is long, and people's own standing statements are short.
 LONGEST_OWN = 400
 LONGEST_READ = 20_000
-
-
-def sentences(text: str) -> list[str]:
-    return [sentence for found in _SENTENCE.findall(text) if (sentence := found.strip())]
 
 
 def telling(text: str) -> Telling:
@@ -50,7 +45,7 @@ def _clauses(sentence: str) -> list[str]:
 
 def _asks(clause: str) -> bool:
     """Many verbs of request are nouns too: "Design review is on Friday"."""
-    return bool(LISTS.pattern("asks").search(clause)) and not LISTS.pattern("has_subject").search(clause)
+    return bool(COMMON.pattern("asks").search(clause)) and not LISTS.pattern("has_subject").search(clause)
 
 
 def _sentence_tells(sentence: str) -> Telling:

@@ -51,7 +51,7 @@ async def _authorise(services: Services, headers: dict[str, str]) -> str:
     # With only a `model_list`, the clients' keys are placeholders that OpenAI has never heard of.
     only_routed = bool(settings.model_list) and settings.upstream.base_url == OPENAI
     if settings.forwards_client_keys and (not only_routed or services.credentials.refused(tenant)):
-        await services.credentials.require(tenant, services.direct, headers)
+        await services.credentials.require(tenant, services.upstreams.direct, headers)
     return tenant
 
 

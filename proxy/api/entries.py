@@ -35,7 +35,7 @@ def list_entries(
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Listing[EntryView]:
-    proxy.stages.capacity.settle()
+    proxy.stages.cache.capacity.settle()
     page = proxy.entries.page(tenant, proxy.stages.clock(), limit, cursor, namespace=namespace, user=user_id)
     results = [
         EntryView(

@@ -1,26 +1,32 @@
 """Makes the embedder that `embedder.model` names."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
+from numpy.typing import ArrayLike
+
+from cache_policies.keys import digest
 from cache_policies.ports import Embedder, Vector, unit
 from proxy import plugins
 from proxy.backends.onnx.embedder import OnnxEmbedder
 from proxy.backends.onnx.models import prepare
 from proxy.errors import StartupError, one_line
+from proxy.upstreams.litellm import LiteLlmUpstream
 
 # About 128 tokens of Chinese: what any embedder can be trusted to read.
 SHORTEST_WINDOW = 200
+# Remote models refuse a text past their window, which is rarely under 2,000 tokens.
+LONGEST_SENT = 1_500
 
 
-class PluggedEmbedder:
-    """Adapts anything shaped like GPTCache's `BaseEmbedding`."""
+class ForeignEmbedder:
+    """A model of which only its vectors are known."""
 
-    def __init__(self, name: str, plugin: Any) -> None:
+    def __init__(self, name: str, embed: Callable[[str], ArrayLike], dimension: int, window: int) -> None:
         self.name = name
-        self.dimension = int(plugin.dimension)
-        self._embed = plugin.to_embeddings
-        self._sees = getattr(plugin, "sees", lambda text: len(text) <= SHORTEST_WINDOW)
+        self.dimension = dimension
+        self._embed = embed
+        self._window = window
 
     def embed(self, text: str) -> Vector:
         vector = unit(self._embed(text))
@@ -29,18 +35,22 @@ class PluggedEmbedder:
         return vector
 
     def sees(self, text: str) -> bool:
-        return bool(self._sees(text))
+        return len(text) <= self._window
 
 
-def load_embedder(model: str, cache_dir: Path) -> Embedder:
+def load_embedder(model: str, cache_dir: Path, router: LiteLlmUpstream | None = None) -> Embedder:
+    if plugins.is_reference(model) and not (router and router.serves(model)):
+        plugin = plugins.instance("embedder.model", model, "to_embeddings")
+        window = getattr(plugin, "window", SHORTEST_WINDOW)
+        return ForeignEmbedder(model, plugin.to_embeddings, int(plugin.dimension), window)
     try:
-        if plugins.is_reference(model):
-            plugin = plugins.load(model)
-            return PluggedEmbedder(model, plugin if _is_instance(plugin) else plugin())
+        if router and router.serves(model):
+
+            def embed(text: str) -> ArrayLike:
+                return router.embed(model, text[:LONGEST_SENT] or " ")
+
+            name = f"{model}--{digest(router.identity(model))}"
+            return ForeignEmbedder(name, embed, len(unit(embed("dimension"))), LONGEST_SENT)
         return OnnxEmbedder(prepare(model, cache_dir))
     except Exception as error:
         raise StartupError(f"embedder.model: cannot load {model!r}: {one_line(error)}") from error
-
-
-def _is_instance(plugin: object) -> bool:
-    return hasattr(plugin, "to_embeddings") and not isinstance(plugin, type)

@@ -3,8 +3,10 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Protocol
 
+from cache_policies.material import Split, split
 from graph_layer.model import Message
 from proxy.errors import RequestError
 
@@ -33,9 +35,9 @@ class Prompt:
     """`None` if a seed makes it irrelevant."""
     uncacheable: str | None = None
 
-    @property
-    def question(self) -> str:
-        return "" if self.asked is None else self.messages[self.asked].text
+    @cached_property
+    def split(self) -> Split:
+        return split("" if self.asked is None else self.messages[self.asked].text)
 
 
 @dataclass(frozen=True)

@@ -40,12 +40,10 @@ class ChatCompletions:
         messages = tuple(map(_message, listed)) if understood else ()
         turns = [at for at, message in enumerate(messages) if message.role not in ("system", "developer")]
         asked = turns[-1] if turns and messages[turns[-1]].role == "user" else None
-        context = {name: value for name, value in body.items() if name not in OUTSIDE_SCOPE}
+        context = {name.replace(" ", "  "): value for name, value in body.items() if name not in OUTSIDE_SCOPE}
         if understood:
-            context["messages"] = [
-                sorted((_without_text(message) if at == asked else message).items())
-                for at, message in enumerate(listed)
-            ]
+            del context["messages"]
+            context |= _parts_of(listed, asked)
         options, temperature = body.get("stream_options"), body.get("temperature")
         return Prompt(
             body=body,
@@ -79,6 +77,16 @@ class ChatCompletions:
         if not choices or not all(isinstance(each, dict) and _well_formed(each.get("message")) for each in choices):
             return None
         return Answer(body, tuple(_message(each["message"]) for each in choices), all(map(_complete, choices)))
+
+    def request_for(self, template: Json, question: str) -> Json:
+        earlier = template.get("messages", [])
+        if not isinstance(earlier, list):
+            raise invalid("request.messages", "should be a list")
+        return template | {"messages": [*earlier, {"role": "user", "content": question}]}
+
+    def answer_for(self, model: str, text: str) -> Json:
+        choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        return {"object": "chat.completion", "model": model, "choices": [choice]}
 
     def assembler(self, request: Json) -> Assembler:
         choices = request.get("n")
@@ -125,6 +133,17 @@ def _is_text(part: Json) -> bool:
 def _texts(message: Json) -> list[str]:
     content = message.get("content")
     return [part["text"] for part in content if _is_text(part)] if isinstance(content, list) else [content or ""]
+
+
+def _parts_of(messages: list[Json], asked: int | None) -> Json:
+    """Under the names by which a miss will call them. A body's own fields have their spaces doubled."""
+    parts: Json = {"system prompt": [], "earlier messages": [], "last message": []}
+    for at, message in enumerate(messages):
+        name = "system prompt" if message["role"] in ("system", "developer") else "earlier messages"
+        if at == asked:
+            name, message = "last message", _without_text(message)
+        parts[name].append(sorted(message.items()))
+    return parts | {"message order": [message["role"] for message in messages]}
 
 
 def _without_text(message: Json) -> Json:

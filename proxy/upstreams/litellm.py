@@ -78,6 +78,13 @@ class LiteLlmUpstream:
         finally:
             await response.aclose()
 
+    def embed(self, model: str, text: str) -> list[float]:
+        """Blocks."""
+        vector: list[float] = (
+            self._router.result().embedding(model=model, input=[text], timeout=30).data[0]["embedding"]
+        )
+        return vector
+
     def _named(self, model: str) -> list[Json]:
         return [each for each in self._deployments if fnmatchcase(model, each["model_name"].replace("[", "[[]"))]
 

@@ -101,7 +101,7 @@ def test_the_demo_shows_each_thing_that_it_promises(embedder, capsys):
     assert main(["demo"]) == 0
     shown = capsys.readouterr().out
     assert "STAND-IN" in shown and 'I told you: "My cat is called Miso."' in shown
-    for outcome in ("miss (not-found)", "hit (exact)", "semantic-hit", "miss (direction)", "miss (memory-changed)"):
+    for outcome in ("miss (not-found)", "hit (exact)", "semantic-hit", "miss (direction: ", "miss (memory-changed)"):
         assert outcome in shown
 
 

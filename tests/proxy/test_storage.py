@@ -201,3 +201,13 @@ def test_a_database_that_cannot_be_read_is_left_alone(tmp_path):
     with pytest.raises(StartupError, match="not a database"):
         Database(tmp_path / "junk")
     assert (tmp_path / "junk").read_text() == "not a database" * 100
+
+
+def test_what_the_curve_has_learned_survives_a_restart(stopped):
+    proxy = stopped.start(cache={"max_entries": 100})
+    for _ in range(3):
+        proxy.chat(QUESTION)
+    learned = proxy.services.stages.cache.capacity
+    restarted = proxy.start(cache={"max_entries": 100}).services.stages.cache.capacity
+    assert restarted._policy.state == pytest.approx(learned._policy.state, rel=1e-2)
+    assert min(learned._policy.state) > 1

@@ -51,7 +51,7 @@ class Catalogue:
 
     def _remove(self, owner: Owner, ids: set[str]) -> int:
         found = self._store.get(owner.id, ids).keys()
-        items.remove_entries(self._db, ids - found)
+        items.remove_entries(self._db, entries.c.id, ids - found)
         self._db.run_in(blocks.delete(), blocks.c.id, ids - found)
         self._db.run_in(provenance.delete(), provenance.c.derived, ids)
         self._store.evict(owner.id, found)

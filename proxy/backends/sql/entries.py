@@ -1,26 +1,36 @@
 """`EntryStore` on SQL, and what the routes for entries need besides."""
 
+import json
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, bindparam, select
+from sqlalchemy import ColumnElement, Row, bindparam, func, select
 
 from cache_policies.entries import Entry
 from cache_policies.eviction import Usage
+from cache_policies.keys import digest
 from cache_policies.ports import Changes
 from proxy.backends.sql import change_log, items
 from proxy.backends.sql.database import Database
-from proxy.backends.sql.schema import entries, vectors
+from proxy.backends.sql.schema import entries, vectors, verdicts
 from proxy.backends.sql.vectors import SqlVectors, from_bytes
 
 _FIELDS = [field.name for field in fields(Entry) if field.name in entries.c]
 _WITH_VECTOR = select(entries, vectors.c.vector).outerjoin(vectors, vectors.c.item == entries.c.id)
 _BY_KEY = _WITH_VECTOR.where(entries.c.key == bindparam("key"))
 _BY_ID = _WITH_VECTOR.where(entries.c.id == bindparam("id"))
-_DISPLACED = select(entries.c.id).where(entries.c.key == bindparam("key"))
-_EXPIRED = select(entries.c.id).where(entries.c.expires_at <= bindparam("now")).limit(1_000)
-_USAGE = select(*(entries.c[name] for name in ("id", "stored_at", "used_at", "uses", "importance")))
+_FIELDS_OF = (
+    select(entries.c.fields)
+    .filter_by(tenant=bindparam("tenant"), question_digest=bindparam("question"))
+    .where(entries.c.user.is_not_distinct_from(bindparam("user")))
+    .order_by(entries.c.position.desc())
+    .limit(8)
+)
+_EXPIRED = select(entries.c.key).where(entries.c.expires_at <= bindparam("now")).limit(1_000)
+_USAGE = select(*(entries.c[name] for name in ("key", "stored_at", "used_at", "uses", "importance")))
+_VERDICT = select(verdicts.c.same).where(verdicts.c.id == bindparam("id"))
 
 
 class SqlEntries:
@@ -34,12 +44,18 @@ class SqlEntries:
     def by_id(self, entry_id: str) -> Entry | None:
         return _entry(self._db.rows(_BY_ID, id=entry_id))
 
-    def add(self, entry: Entry, usage: Usage, sources: Collection[str]) -> None:
+    def fields_of(self, tenant: str, user: str | None, question: str) -> list[Mapping[str, str]]:
+        rows = self._db.rows(_FIELDS_OF, tenant=tenant, user=user, question=digest(question))
+        return [json.loads(row.fields) for row in rows]
+
+    def add(self, entry: Entry, fields: Mapping[str, str], usage: Usage, sources: Collection[str]) -> None:
         with self._db.write():
-            self.remove([row.id for row in self._db.rows(_DISPLACED, key=entry.key)])
+            if self.by_key(entry.key):
+                self.remove([entry.key])
             row = {name: getattr(entry, name) for name in _FIELDS} | items.usage_columns(usage)
+            row |= {"question_digest": digest(entry.question), "fields": json.dumps(fields)}
             self._db.run(entries.insert(), [row])
-            change_log.log(self._db, "entry", [(entry.id, "")])
+            change_log.log(self._db, "entry", [(entry.key, "")])
             items.derive(self._db, entry.id, sources)
             if entry.question:
                 self._vectors.add(entry.id, entry.scope, entry.vector)
@@ -49,22 +65,46 @@ class SqlEntries:
             if self._db.run(entries.update().filter_by(id=entry_id).values(basis=basis)):
                 items.derive(self._db, entry_id, sources)
 
-    def remove(self, ids: Collection[str]) -> None:
-        items.remove_entries(self._db, ids)
+    def remove(self, keys: Collection[str]) -> None:
+        items.remove_entries(self._db, entries.c.key, keys)
 
     def remove_expired(self, now: float) -> None:
-        self.remove([row.id for row in self._db.rows(_EXPIRED, now=now)])
+        self.remove([row.key for row in self._db.rows(_EXPIRED, now=now)])
 
     def usage_since(self, position: int | None) -> Changes[Usage]:
-        def load(ids: Collection[str] | None) -> dict[str, Usage]:
+        def load(keys: Collection[str] | None) -> dict[str, Usage]:
             query = _USAGE.order_by(entries.c.position)
-            rows = self._db.rows(query) if ids is None else self._db.rows_in(query, entries.c.id, ids)
-            return {row.id: items.usage_of(row) for row in rows}
+            rows = self._db.rows(query) if keys is None else self._db.rows_in(query, entries.c.key, keys)
+            return {row.key: items.usage_of(row) for row in rows}
 
         return change_log.since(self._db, "entry", "", position, load)
 
-    def save_usage(self, usage: Mapping[str, Usage]) -> None:
-        items.save_usage(self._db, entries, usage)
+    def save_usage(self, usage: Mapping[str, Usage], policy_state: object) -> None:
+        with self._db.write():
+            items.save_usage(self._db, entries.c.key, usage)
+            self._db.set_note("eviction", json.dumps(policy_state))
+
+    def policy_state(self) -> object:
+        return json.loads(self._db.note("eviction") or "null")
+
+    def verdict(self, tenant: str, one: str, other: str) -> bool | None:
+        same: bool | None = self._db.value(_VERDICT, id=self._pair(tenant, one, other))
+        return same
+
+    def add_verdict(self, tenant: str, one: str, other: str, *, served: bool, same: bool, now: float) -> None:
+        row = {"id": self._pair(tenant, one, other), "tenant": tenant, "served": served, "same": same}
+        with self._db.write():
+            if self.verdict(tenant, one, other) is None:
+                self._db.run(verdicts.insert(), [row | {"judged_at": now}])
+
+    def count_verdicts(self, tenant: str) -> Counter[tuple[bool, bool]]:
+        """By whether the pair had been served as a hit, and whether it was found the same."""
+        kinds = (verdicts.c.served, verdicts.c.same)
+        rows = self._db.rows(select(*kinds, func.count()).filter_by(tenant=tenant).group_by(*kinds))
+        return Counter({(served, same): count for served, same, count in rows})
+
+    def remove_verdicts(self, before: float) -> None:
+        self._db.run(verdicts.delete().where(verdicts.c.judged_at < before))
 
     def page(self, tenant: str, now: float, limit: int, cursor: int | None, **equal: str | None) -> items.Page:
         return items.page(self._db, entries, [entries.c.expires_at > now, *_where(tenant, equal)], limit, cursor)
@@ -74,6 +114,9 @@ class SqlEntries:
         removed = items.remove_entries_where(self._db, *_where(tenant, equal))
         self._db.scrub()
         return removed
+
+    def _pair(self, tenant: str, one: str, other: str) -> str:
+        return digest([tenant, *sorted((one, other))], self._db.secret)
 
 
 def _where(tenant: str, equal: Mapping[str, str | None]) -> list[ColumnElement[bool]]:

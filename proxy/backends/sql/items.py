@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Table, bindparam, exists, func, select
+from sqlalchemy import Column, ColumnElement, Row, Table, bindparam, exists, func, select
 
 from cache_policies.eviction import Usage
 from proxy.backends.sql import change_log
@@ -32,9 +32,9 @@ def usage_of(row: Row[Any]) -> Usage:
     return Usage(row.stored_at, row.used_at, row.uses, row.importance)
 
 
-def save_usage(db: Database, table: Table, usage: Mapping[str, Usage], *where: ColumnElement[bool]) -> None:
+def save_usage(db: Database, named_by: Column[str], usage: Mapping[str, Usage], *where: ColumnElement[bool]) -> None:
     rows = [{"item": item, **usage_columns(each)} for item, each in usage.items()]
-    db.run(table.update().where(table.c.id == bindparam("item"), *where), rows)
+    db.run(named_by.table.update().where(named_by == bindparam("item"), *where), rows)
 
 
 def page(db: Database, table: Table, where: Sequence[ColumnElement[bool]], limit: int, cursor: int | None) -> Page:
@@ -76,19 +76,20 @@ def detach(db: Database, ids: Collection[str]) -> None:
     db.run_in(provenance.delete().where(ends_chain), provenance.c.derived, ids)
 
 
-def remove_entries(db: Database, ids: Collection[str]) -> int:
-    if not ids:
+def remove_entries(db: Database, column: Column[str], values: Collection[str]) -> int:
+    if not values:
         return 0
     with db.write():
-        found = [row.id for row in db.rows_in(select(entries.c.id), entries.c.id, ids)]
-        detach(db, found)
-        change_log.log(db, "entry", [(item, "") for item in found])
-        return db.run_in(entries.delete(), entries.c.id, found)
+        found = db.rows_in(select(entries.c.id, entries.c.key), column, values)
+        ids = [row.id for row in found]
+        detach(db, ids)
+        change_log.log(db, "entry", [(row.key, "") for row in found])
+        return db.run_in(entries.delete(), entries.c.id, ids)
 
 
 def remove_entries_where(db: Database, *where: ColumnElement[bool]) -> int:
     with db.write():
-        return remove_entries(db, [row.id for row in db.rows(select(entries.c.id).where(*where))])
+        return remove_entries(db, entries.c.id, [row.id for row in db.rows(select(entries.c.id).where(*where))])
 
 
 def remove_blocks_where(db: Database, *where: ColumnElement[bool]) -> None:

@@ -124,7 +124,7 @@ class SqlMemories:
         items.derive(self.db, memory.id, set(sources) - {memory.id})
 
     def save_usage(self, owner: str, usage: Mapping[str, Usage]) -> None:
-        items.save_usage(self.db, memories, usage, memories.c.owner == owner)
+        items.save_usage(self.db, memories.c.id, usage, memories.c.owner == owner)
 
     def evict(self, owner: str, ids: Collection[str]) -> None:
         with self.db.write():

@@ -140,11 +140,25 @@ entries = Table(
     _required("answer"),
     Column("basis", Text),
     _required("rewordable", Boolean),
+    _required("warmed", Boolean),
+    _required("question_digest"),
+    _required("fields"),
     _required("expires_at", Double, index=True),
     *_usage(),
     Index("entries_by_tenant", "tenant", "position"),
-    Index("entries_by_user", "tenant", "user"),
+    Index("entries_by_question", "tenant", "user", "question_digest", "position"),
     sqlite_autoincrement=True,
+)
+
+# What a judge said of two questions. The id is a keyed hash of them.
+verdicts = Table(
+    "verdicts",
+    metadata,
+    _required("id", primary_key=True),
+    _required("tenant", index=True),
+    _required("served", Boolean),
+    _required("same", Boolean),
+    _required("judged_at", Double, index=True),
 )
 
 # The item is an entry or a memory, and the shelf is its scope or its owner.

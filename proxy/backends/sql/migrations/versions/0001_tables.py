@@ -62,6 +62,9 @@ def upgrade() -> None:
         sa.Column("answer", sa.Text(), nullable=False),
         sa.Column("basis", sa.Text(), nullable=True),
         sa.Column("rewordable", sa.Boolean(), nullable=False),
+        sa.Column("warmed", sa.Boolean(), nullable=False),
+        sa.Column("question_digest", sa.Text(), nullable=False),
+        sa.Column("fields", sa.Text(), nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
         sa.Column("stored_at", sa.Double(), nullable=False),
         sa.Column("used_at", sa.Double(), nullable=False),
@@ -72,8 +75,8 @@ def upgrade() -> None:
         sa.UniqueConstraint("key"),
         sqlite_autoincrement=True,
     )
+    op.create_index("entries_by_question", "entries", ["tenant", "user", "question_digest", "position"], unique=False)
     op.create_index("entries_by_tenant", "entries", ["tenant", "position"], unique=False)
-    op.create_index("entries_by_user", "entries", ["tenant", "user"], unique=False)
     op.create_index(op.f("ix_entries_expires_at"), "entries", ["expires_at"], unique=False)
     op.create_table(
         "jobs",
@@ -153,3 +156,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("item"),
     )
     op.create_index(op.f("ix_vectors_shelf"), "vectors", ["shelf"], unique=False)
+    op.create_table(
+        "verdicts",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("served", sa.Boolean(), nullable=False),
+        sa.Column("same", sa.Boolean(), nullable=False),
+        sa.Column("judged_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_verdicts_judged_at"), "verdicts", ["judged_at"], unique=False)
+    op.create_index(op.f("ix_verdicts_tenant"), "verdicts", ["tenant"], unique=False)

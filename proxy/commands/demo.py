@@ -89,7 +89,7 @@ async def _tour(proxy: str, model: str, key: str | None, prompts: list[str]) -> 
                 answer = (await response.json())["choices"][0]["message"]["content"] or ""
             took, headers = (time.perf_counter() - started) * 1000, response.headers
             cache, memories = headers["X-Memo-Cache"], int(headers["X-Memo-Memories"])
-            detail = headers["Cache-Status"].rpartition("detail=")[2]
+            detail = headers["Cache-Status"].rpartition("detail=")[2].strip('"')
             expected = cache == step.cache and (memories > 0 or not step.recalls)
             surprises += not expected
             print(f"\n{number}. {step.title}" + ("" if expected else "  [NOT AS EXPECTED]"))

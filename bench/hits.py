@@ -1,0 +1,121 @@
+"""Hits and false hits on the held-out pairs, through the proxy, beside stock GPTCache with the same embedder."""
+
+import argparse
+import random
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from statistics import mean, median, quantiles
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from bench.harness import Client, instant_upstream, proxy
+from bench.pair_sets import pairs
+from cache_policies.decision import Decider
+from cache_policies.guards.reading import read
+from cache_policies.ports import Embedder, Vector
+from proxy.backends.embedders import load_embedder
+from proxy.settings import EmbedderSettings
+
+Embed = Callable[[str], Vector]
+ASKED_BY_ONE_USER = 400
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of evaluation sets")
+    parser.add_argument("--most", type=int, help="a sample of this many pairs from each set")
+    options = parser.parse_args()
+    embedder = load_embedder(EmbedderSettings().model, EmbedderSettings().cache_dir)
+    embed = cache(embedder.embed)
+    sets = {
+        name: random.Random(0).sample(rows, min(options.most or len(rows), len(rows)))
+        for name, rows in pairs(options.data, held_out=True).items()
+    }
+    with instant_upstream() as upstream, proxy(upstream) as client, ThreadPoolExecutor(1) as beside:
+        print("set          pairs   memoproxy: same / different   stock GPTCache")
+        for name, rows in sets.items():
+            stock = beside.submit(_stock_gptcache, rows, embed, embedder.dimension)
+            ours = [_hits(client, row, user=f"{name} {number}") for number, row in enumerate(rows)]
+            print(f"{name:<10}{len(rows):>8}   {_rates(rows, ours):<30}{_rates(rows, stock.result())}", flush=True)
+        asked = [
+            row
+            for name in ("everyday", "qqp", "lcqmc")
+            for row in [each for each in sets[name] if each["same"]][: ASKED_BY_ONE_USER // 3]
+        ]
+        off, on = (_one_user(client, asked, mode) for mode in ("off", "auto"))
+        print(
+            f"\nOne user asks {len(asked)} questions, then rewords each: {off} hits with memory off, {on} with it on."
+        )
+    _time_deciding([row for rows in sets.values() for row in rows], embedder, embed)
+
+
+def _hits(client: Client, row: Any, user: str) -> bool:
+    client.chat(row["a"], user=user)
+    return client.chat(row["b"], user=user).hit
+
+
+def _one_user(client: Client, rows: list[Any], mode: str) -> int:
+    options = {"user": f"asker, memory {mode}", "memory": {"mode": mode}}
+    for row in rows:
+        client.chat(row["a"], **options)
+    return sum(client.chat(row["b"], **options).hit for row in rows)
+
+
+def _stock_gptcache(rows: list[Any], embed: Embed, dimension: int) -> list[bool]:
+    """SQLite, FAISS, the distance evaluator and the default threshold, emptied after each pair."""
+    from gptcache import Cache
+    from gptcache.adapter.api import get, put
+    from gptcache.manager import manager_factory
+    from gptcache.processor.pre import get_prompt
+    from gptcache.similarity_evaluation.distance import SearchDistanceEvaluation
+
+    hits = []
+    with TemporaryDirectory() as folder:
+        stock, manager = (
+            Cache(),
+            manager_factory("sqlite,faiss", folder, max_size=10**6, vector_params={"dimension": dimension}),
+        )
+        stock.init(
+            pre_func=get_prompt,
+            embedding_func=lambda text, **_: embed(text),
+            data_manager=manager,
+            similarity_evaluation=SearchDistanceEvaluation(),
+        )
+        for row in rows:
+            put(row["a"], "answer", cache_obj=stock)
+            hits.append(get(row["b"], cache_obj=stock) is not None)
+            manager.v._index.reset()
+        # Its exit hook would write to the folder.
+        manager.close = lambda: None
+    return hits
+
+
+def _rates(rows: list[Any], hits: list[bool]) -> str:
+    sides = ([hit for row, hit in zip(rows, hits, strict=True) if row["same"] == same] for same in (True, False))
+    return " / ".join(f"{mean(side):.1%}" if side else "-" for side in sides)
+
+
+def _time_deciding(rows: list[Any], embedder: Embedder, embed: Embed) -> None:
+    """For one more candidate, read for the first time, against a question that has been read already."""
+    decider, deciding, embedding = Decider(embedder), [], []
+    for row in random.Random(0).sample(rows, min(len(rows), 1000)):
+        asked, stored = ((row[side], embed(row[side])) for side in "ba")
+        read.cache_clear()
+        read(row["b"])
+        started = time.perf_counter()
+        decider.difference(asked, stored)
+        deciding.append(time.perf_counter() - started)
+    for row in rows[:100]:
+        started = time.perf_counter()
+        embedder.embed(row["b"])
+        embedding.append(time.perf_counter() - started)
+    typical, slow = median(deciding) * 1000, quantiles(deciding, n=10)[-1] * 1000
+    print(f"Deciding: {typical:.2f} ms at the median and {slow:.2f} at the 90th percentile;", end=" ")
+    print(f"{median(deciding) / median(embedding):.2f} of one embedding.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,181 @@
+"""What the verifier sees of a pair that no guard refuses and no rule accepts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+
+from cache_policies.guards.harmless import new_roles
+from cache_policies.guards.order import exchange, moves, reattached, same_slots
+from cache_policies.guards.pair import Pair
+from cache_policies.guards.reading import Token
+from cache_policies.language import stem
+from cache_policies.ports import Vector
+
+Word = Callable[[str], tuple[Vector, float]]
+"""By a token's key: its vector, which is zero for a word that is not in the table, and its rarity."""
+
+# Each feature, and whether more of it can only speak for (1) or against (-1) a hit.
+FEATURES = {
+    "cosine": 1,
+    "linear": 1,
+    "distance_per_word": -1,
+    "chinese": 0,
+    "asks": 0,
+    "shared": 0,
+    "fewer_unexplained": 0,
+    "more_unexplained": 0,
+    "surplus": -1,
+    "characters_shared": 1,
+    "worst_match": 1,
+    "mean_match": 1,
+    "worst_spelling": 1,
+    "rarest_unmatched": -1,
+    "total_unmatched": -1,
+    "mean_unmatched": -1,
+    "least_droppable": 1,
+    "mean_droppable": 1,
+    "least_swappable": 1,
+    "names": -1,
+    "nouns": -1,
+    "modifiers": -1,
+    "same_slot": 0,
+    "moves": -1,
+    "reattached": -1,
+    "exchange": -1,
+    "same_slots": -1,
+    "names_reordered": -1,
+    "new_roles": -1,
+    "rarest": -1,
+    "rarest_share": -1,
+    "added_phrase": -1,
+    "function_words": 0,
+}
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A logistic regression, whose score the trees take as one more feature."""
+
+    by_key: Mapping[str, float]
+    dense: Vector
+
+
+def lexical_keys(pair: Pair) -> set[str]:
+    """The names under which the fit learns how harmless each word is to drop, and each pair to swap."""
+    swaps = [" ".join(sorted((one.key, other.key))) for one, other in product(*pair.unexplained)]
+    return {*(token.key for side in pair.only for token in side), *(swaps if len(swaps) <= 9 else ())}
+
+
+def dense_inputs(pair: Pair, vectors: tuple[Vector, Vector], word: Word) -> Vector:
+    """For the linear model: along which dimensions the two questions differ, and what sort of words account for it."""
+    ours, theirs = (sum((word(token.key)[0] for token in side), word("")[0]) for side in pair.unexplained)
+    count = max(sum(map(len, pair.unexplained)), 1) ** 0.5
+    cosine = 10 * (vectors[0] @ vectors[1] - 0.9)
+    sizes = [cosine, *(count * (pair.asked.language == language) for language in ("en", "zh"))]
+    parts = (10 * abs(vectors[0] - vectors[1]), (ours + theirs) / count, abs(ours - theirs) / count, sizes)
+    return np.concatenate(parts, dtype=np.float32)
+
+
+def features(pair: Pair, vectors: tuple[Vector, Vector], word: Word, linear: Linear) -> list[float]:
+    (ours, theirs), cosine, weights = pair.unexplained, float(vectors[0] @ vectors[1]), linear.by_key
+    shared, unexplained = len(pair.aligned), [*ours, *theirs]
+    matches = _matches(ours, theirs, word)
+    spellings = [max((_spelling(one, other) for other in others), default=0) for one, others in _facing(pair)]
+    unmatched = [
+        word(token.key)[1] * (1 - max(matches.get(token, 0), spelling))
+        for token, spelling in zip(unexplained, spellings, strict=True)
+    ]
+    droppable = [weights.get(token.key, 0.0) for token in unexplained]
+    swappable = [
+        max((weights.get(" ".join(sorted((one.key, other.key))), 0.0) for other in others), default=0)
+        for one, others in _facing(pair)
+    ]
+    rarities = [word(token.key)[1] for token in unexplained if matches.get(token, 0) < 0.6]
+    kept = [token for token in pair.asked.content if token not in ours]
+    names = [there for at, there in pair.aligned if pair.tokens[0][at].kind in ("name", "number", "identifier")]
+    characters = [_characters(side) for side in pair.tokens]
+    values: dict[str, Any] = {
+        "cosine": cosine,
+        "linear": linear.dense @ dense_inputs(pair, vectors, word)
+        + sum(weights.get(key, 0) for key in lexical_keys(pair)),
+        "distance_per_word": (1 - cosine) * shared / max(len(unexplained), 1),
+        "chinese": pair.asked.language == "zh",
+        "asks": pair.asked.asks + pair.stored.asks,
+        "shared": shared,
+        "fewer_unexplained": min(len(ours), len(theirs)),
+        "more_unexplained": max(len(ours), len(theirs)),
+        "surplus": abs(len(ours) - len(theirs)) / (shared + 1),
+        "characters_shared": len(characters[0] & characters[1]) / max(len(characters[0] | characters[1]), 1),
+        "worst_match": min(matches.values(), default=not unexplained),
+        "mean_match": _mean(list(matches.values()), not unexplained),
+        "worst_spelling": min(spellings, default=1),
+        "rarest_unmatched": max(unmatched, default=0),
+        "total_unmatched": sum(unmatched) / (shared + 1),
+        "mean_unmatched": _mean(unmatched, 0),
+        "least_droppable": min(droppable, default=1),
+        "mean_droppable": _mean(droppable, 1),
+        "least_swappable": min(swappable, default=1),
+        "names": sum(token.kind == "name" for token in unexplained),
+        "nouns": sum(token.tag.startswith("n") for token in unexplained),
+        "modifiers": _modifiers(pair),
+        "same_slot": len(_slots(pair.tokens[0], ours) & _slots(pair.tokens[1], theirs)),
+        "moves": moves(pair),
+        "reattached": reattached(pair),
+        "exchange": bool(exchange(pair)),
+        "same_slots": same_slots(pair),
+        "names_reordered": names != sorted(names),
+        "new_roles": new_roles(pair),
+        "rarest": max(rarities, default=0),
+        "rarest_share": max(rarities, default=0) - max((word(token.key)[1] for token in kept), default=0),
+        "added_phrase": sum(bool(token.role) and matches.get(token, 0) < 0.5 for token in unexplained),
+        "function_words": sum(map(len, pair.only)) - len(unexplained),
+    }
+    return [float(values[name]) for name in FEATURES]
+
+
+def _facing(pair: Pair) -> list[tuple[Token, list[Token]]]:
+    ours, theirs = pair.unexplained
+    return [(token, theirs) for token in ours] + [(token, ours) for token in theirs]
+
+
+def _matches(ours: Sequence[Token], theirs: Sequence[Token], word: Word) -> dict[Token, float]:
+    """Pairs the words off, most alike first. The surplus of the longer side has no match."""
+    likeness = [(float(word(one.key)[0] @ word(other.key)[0]), one, other) for one, other in product(ours, theirs)]
+    matches: dict[Token, float] = {}
+    for cosine, one, other in sorted(likeness, key=lambda each: -each[0]):
+        if one not in matches and other not in matches:
+            matches[one] = matches[other] = cosine
+    return matches
+
+
+def _spelling(one: Token, other: Token) -> float:
+    """Words of one family: a shared stem, or in Chinese shared characters."""
+    if one.text.isascii():
+        return float(stem(one.text)[:6] == stem(other.text)[:6])
+    return len(set(one.text) & set(other.text)) / len(set(one.text))
+
+
+def _characters(tokens: Sequence[Token]) -> set[str]:
+    return {part for token in tokens for part in ([token.key] if token.key.isascii() else token.key)}
+
+
+def _slots(tokens: Sequence[Token], chosen: Sequence[Token]) -> set[tuple[str, str]]:
+    keys = ["", *(token.key for token in tokens), ""]
+    return {(keys[at], keys[at + 2]) for at, token in enumerate(tokens) if token in chosen}
+
+
+def _modifiers(pair: Pair) -> int:
+    """Unexplained words that stand right against a shared one, as "guinea" does in "guinea pigs"."""
+    count = 0
+    for tokens, chosen in zip(pair.tokens, pair.unexplained, strict=True):
+        for token, following in pairwise(tokens):
+            content = following.kind in ("word", "name") and token.kind in ("word", "name")
+            count += content and following.joined and token in chosen and following not in chosen
+    return count
+
+
+def _mean(values: Sequence[float], otherwise: float) -> float:
+    return sum(values) / len(values) if values else otherwise

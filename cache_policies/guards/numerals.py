@@ -1,0 +1,55 @@
+"""Numbers in words, English or Chinese, as digits."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from cache_policies.guards.vocabulary import LISTS
+
+
+@cache
+def _values() -> dict[str, int]:
+    return {word: value for language in LISTS.languages.values() for word, value in language["numerals"].items()}
+
+
+@cache
+def _numeral() -> re.Pattern[str]:
+    english = "|".join(sorted(LISTS.languages["en"]["numerals"], key=len, reverse=True))
+    chinese = "".join(LISTS.languages["zh"]["numerals"])
+    return re.compile(
+        rf"(?P<kept>{LISTS.pattern('not_numerals').pattern})"
+        rf"|\b(?:{english})(?:(?:[ -]|(?<=hundred) and )(?:{english}))*\b|[{chinese}]+"
+    )
+
+
+def in_digits(text: str) -> str:
+    text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)
+    return _numeral().sub(lambda found: found["kept"] or _digits(found[0]), text)
+
+
+def plain(number: str) -> str:
+    return f"0{number}" if number.startswith(".") else number
+
+
+def _digits(numeral: str) -> str:
+    words = re.findall(r"[a-z]+|[^ -]", numeral)
+    return " " + " ".join(map(str, _numbers(_values()[word] for word in words if word != "and"))) + " "
+
+
+def _numbers(values: Iterable[int]) -> list[int]:
+    """Usually one. Words that cannot belong to the same number, as in "two three", start another."""
+    numbers: list[int] = []
+    parts: list[int] = []
+    for value in values:
+        if parts and value >= 10 and str(value).rstrip("0") == "1" and 0 < parts[-1] < value:
+            # A power of ten multiplies the smaller parts before it.
+            smaller = [part for part in parts if part < value]
+            parts = [*(part for part in parts if part >= value), sum(smaller) * value]
+        elif value == 0 and parts and parts[-1] >= 100:
+            continue  # 一百零五
+        elif parts and (not parts[-1] or parts[-1] % 10 ** len(str(value))):
+            numbers.append(sum(parts))
+            parts = [value]
+        else:
+            parts.append(value)
+    return [*numbers, sum(parts)]

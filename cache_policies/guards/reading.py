@@ -1,0 +1,129 @@
+"""Reads a question into tokens, so that two harmless rewordings read alike."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import rjieba
+
+from cache_policies.guards import numerals
+from cache_policies.guards.vocabulary import LISTS, VOCABULARY
+from cache_policies.language import COMMON, HAN, UNSPACED, fold, sentences
+
+_LETTER = rf"[^\W{UNSPACED}]"
+_PIECE = re.compile(
+    rf"(?P<han>[{HAN}]+)|(?P<word>§\w+|[{UNSPACED}]|(?:(?<!\S)(?<!\d )--?(?=[a-z])|(?<!\S)[-.](?=\d))?"
+    rf"{_LETTER}+(?:(?:[._@/\\:]+|(?<=\d)-|-(?=\d)){_LETTER}+)*(?:\+\+|#)?)"
+    r"|(?P<genitive>'s\b|(?<=s)'(?= ))|(?P<pause>!(?!=)|(?<=[a-z]{2})/ |\u200b|[,.;:?。、()¿¡…—–]+)"
+    r"|(?P<sign>!=|[^\s\-'\"“”‘`《》「」【】~])"
+)
+_QUOTED = re.compile(r"`([^`]+)`|[\"“「《]([^\"“”「」《》]+)[\"”」》]|(?<!\w)['‘]([^'‘’]+)['’](?!\w)")
+_CAPITALISED = re.compile(r"(?<=[a-z,] )[A-Z][A-Za-z]+")
+_CODE = re.compile(
+    r"`[^`]+`|(?<!\S)-[A-Za-z]+|\b[a-z]+_\w+|\b[kKMG][bB]\b|[\dn]!(?<![a-z]n!)(?=[ ?]|$)|![A-Za-z(=]|\\[A-Za-z]"
+)
+PREPOSITIONS = ("preposition", "relation")
+_NAME_TAGS = ("nr", "ns", "nt")
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    key: str
+    """Equal for a word's inflections and listed synonyms."""
+    text: str
+    kind: str
+    """`word`, `name`, `number`, `identifier`, `sign`, or one of the vocabulary's classes."""
+    role: str
+    """The preposition just before it, if any."""
+    joined: bool
+    """Nothing stands between it and the token before."""
+    tag: str = ""
+    """A Chinese word's part of speech."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    text: str
+    folded: str
+    tokens: tuple[Token, ...]
+    language: str
+    """`en`, `zh`, or empty for any other."""
+
+    @cached_property
+    def content(self) -> tuple[Token, ...]:
+        return tuple(token for token in self.tokens if token.kind not in VOCABULARY.optional)
+
+    @cached_property
+    def quoted(self) -> tuple[str, ...]:
+        return tuple("".join(groups).strip(" ?？") for groups in _QUOTED.findall(self.text))
+
+    @cached_property
+    def code(self) -> tuple[str, ...]:
+        """Spans in which case and punctuation count."""
+        return tuple(span.strip("`") for span in _CODE.findall(self.text))
+
+    @cached_property
+    def asks(self) -> bool:
+        return "?" in self.folded or any(map(COMMON.pattern("asks").search, sentences(self.folded)))
+
+    @cached_property
+    def passive(self) -> bool:
+        return LISTS.pattern("passive").search(self.folded) is not None
+
+    @cached_property
+    def scripts(self) -> frozenset[str]:
+        letters = {letter for letter in self.folded if letter.isalpha() and not letter.isascii()}
+        return frozenset(unicodedata.name(letter, "").partition(" ")[0] for letter in letters) - {"LATIN"}
+
+
+@lru_cache(maxsize=4096)
+def read(text: str) -> Reading:
+    # NFKC would make x² the same as x2, and lower case would make a pronoun of the US.
+    folded = fold(re.sub("[²³¹⁰-⁹]+", r"^\g<0>", re.sub(r"\bUS\b", "USA", text)))
+    language = _language(folded)
+    names = {name.lower() for name in _CAPITALISED.findall(text)}
+    if 3 * len(names) > 2 * len(text.split()):
+        names = set()
+    tokens: list[Token] = []
+    role, joined = "", False
+    for word, kind, tag in _words(VOCABULARY.rewrite(numerals.in_digits(VOCABULARY.tidy(folded)))):
+        if kind == "word":
+            key = VOCABULARY.canonical(word) if language else word
+            kind = VOCABULARY.kind(key, "name" if word in names or tag.startswith(_NAME_TAGS) else "word")
+        else:
+            key = word
+        if kind in ("pause", "light"):
+            role, joined = role if kind == "light" else "", False
+            continue
+        tokens.append(Token(key, word.lstrip("§"), kind, role, joined, tag))
+        role = key if kind in PREPOSITIONS else role if word in LISTS.words("determiners") else ""
+        joined = True
+    return Reading(text, folded, tuple(tokens), language)
+
+
+def _language(folded: str) -> str:
+    if re.search(f"[{HAN}]", folded):
+        return "" if re.search("[\u3040-\u30ff]", folded) else "zh"
+    found = set(re.findall(r"\w+", folded))
+    english, foreign = len(found & LISTS.words("english")), len(found & LISTS.words("not_english"))
+    return "en" if english > foreign or (folded.isascii() and not foreign) else ""
+
+
+def _words(text: str) -> list[tuple[str, str, str]]:
+    found = []
+    for piece in _PIECE.finditer(text):
+        word, kind = piece[0], piece.lastgroup or ""
+        if kind == "han":
+            found += [(each, "word", tag) for each, tag in VOCABULARY.split(rjieba.tag(word, False))]
+        elif kind == "genitive":
+            found.append(("'s", "word", ""))
+        elif kind == "word" and re.fullmatch(r"-?[\d.:/]+", word):
+            found.append((numerals.plain(word), "number", ""))
+        elif kind == "word" and re.search(r"[\d._@\\:+#]|^-|/.*/", word):
+            found.append((word, "identifier", ""))
+        elif kind == "word":
+            found += [(each, "word", "") for each in word.replace("/", " or ").split()]
+        else:
+            found.append((word, kind, ""))
+    return found

@@ -1,0 +1,63 @@
+"""Small boosted trees that judge what the rules leave open. `bench/fit_verifier.py` makes `verifier.npz`."""
+
+from collections.abc import Mapping
+from importlib.resources import as_file, files
+from typing import Any, Self
+
+import numpy as np
+
+from cache_policies.guards.features import FEATURES, Linear, features
+from cache_policies.guards.pair import Pair
+from cache_policies.ports import Embedder, Vector
+
+# It was fitted on these. In any other language it would only guess.
+LANGUAGES = ("en", "zh")
+# Below this, only a rewording that is known to be harmless can hit.
+LEAST_COSINE = 0.75
+
+
+class WordTable:
+    """Common words' vectors, made ahead of time, since embedding a word costs as much as a short question."""
+
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        self._rows = {key: row for row, key in enumerate(str(arrays["words"]).split("\n"))}
+        vectors = arrays["vectors"].astype(np.float32)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        # The last row stands for any unknown word: like nothing else, and as rare as can be.
+        self._vectors = np.vstack([vectors, np.zeros_like(vectors[0])])
+        self._rarities = [*arrays["rarities"].tolist(), float(arrays["rarities"].max())]
+
+    def __call__(self, key: str) -> tuple[Vector, float]:
+        row = self._rows.get(key, -1)
+        return self._vectors[row], self._rarities[row]
+
+
+class Verifier:
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        if arrays["features"].tolist() != list(FEATURES):
+            raise ValueError("verifier.npz was fitted on other features: run bench/fit_verifier.py")
+        self._words = WordTable(arrays)
+        by_key = dict(zip(str(arrays["keys"]).split("\n"), arrays["weights"].tolist(), strict=True))
+        self._linear = Linear(by_key, arrays["dense"])
+        self._trees = [arrays[name] for name in ("roots", "feature", "cut", "left", "right", "value")]
+        self._depth = int(arrays["depth"])
+        self._bars: dict[str, float] = dict(zip(LANGUAGES, arrays["bars"].tolist(), strict=True))
+
+    @classmethod
+    def fitted_for(cls, embedder: Embedder) -> Self | None:
+        """`None` for any embedder but the one whose cosines it knows."""
+        with as_file(files("cache_policies.guards") / "verifier.npz") as path, np.load(path) as arrays:
+            return cls(arrays) if embedder.name == str(arrays["embedder"]) else None
+
+    def accepts(self, pair: Pair, vectors: tuple[Vector, Vector]) -> bool:
+        if pair.asked.language not in LANGUAGES or vectors[0] @ vectors[1] < LEAST_COSINE:
+            return False
+        return self.score(features(pair, vectors, self._words, self._linear)) >= self._bars[pair.asked.language]
+
+    def score(self, values: list[float]) -> float:
+        """Walks all the trees at once. A leaf is its own child."""
+        nodes, feature, cut, left, right, value = self._trees
+        given = np.array(values)
+        for _ in range(self._depth):
+            nodes = np.where(given[feature[nodes]] <= cut[nodes], left[nodes], right[nodes])
+        return float(value[nodes].sum())

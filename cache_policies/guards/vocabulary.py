@@ -1,0 +1,134 @@
+"""The guards' word lists, made ready for look-up. `en.toml` says what each one means."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+
+from cache_policies.language import Lexicon, is_chinese, stem
+
+LISTS = Lexicon("cache_policies.guards")
+
+
+@lru_cache(maxsize=100_000)
+def lemma(word: str) -> str:
+    """The same for a word's inflections only. A stem alone would also join "universe" and "university"."""
+    if not word.isascii() or word in LISTS.words("uninflected"):
+        return word
+    word = VOCABULARY.irregular.get(word, word)
+    bare = re.sub(r"(.)\1$", r"\1", re.sub(r"(?<=..)(?:ies|ied|ying|ings?|es|ed|[sey])$", "", word))
+    stemmed = stem(word)
+    return stemmed if len(bare) <= len(stemmed) + (bare[-1:] in "aiu") else bare
+
+
+class Vocabulary:
+    def tidy(self, folded: str) -> str:
+        """Spells out contractions and drops politeness."""
+        for pattern, replacement in self._rules("tidy", is_chinese(folded)):
+            folded = pattern.sub(replacement, folded).strip(" ,")
+        return folded
+
+    def rewrite(self, text: str) -> str:
+        """Gives question frames and listed phrases one spelling each."""
+        for pattern, replacement in self._rules("frames", is_chinese(text)):
+            text = pattern.sub(replacement, text)
+        phrases, pattern = self._phrases
+        return pattern.sub(lambda found: f" {phrases[found[0]]} ", text)
+
+    def canonical(self, word: str) -> str:
+        key = word if word.startswith("§") or word in self._closed else lemma(word)
+        return self._synonyms.get(key, key)
+
+    def kind(self, key: str, otherwise: str) -> str:
+        return self._kinds.get(key, otherwise)
+
+    def opposed(self, one: str, other: str) -> bool:
+        """Whether the two are different members of one set, such as the colours or a pair of antonyms."""
+        if self._contrasts.get(one, set()) & self._contrasts.get(other, set()):
+            return True
+        short, long = sorted((one, other), key=len)
+        prefix = long.removesuffix(short) if long.endswith(short) else ""
+        return len(short) > 2 * short.isascii() and prefix in LISTS.words("negative_prefixes")
+
+    def interchangeable(self, one: str, other: str) -> bool:
+        return frozenset((one, other)) in self._interchangeable
+
+    def split(self, tagged: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+        """The segmenter leaves negations and particles on some words: 不能, 好吗."""
+        for word, tag in tagged:
+            if len(word) > 1 and word not in self._synonyms and word not in self._kinds:
+                if word[0] in LISTS.words("detached_first"):
+                    yield word[0], "d"
+                    word = word[1:]
+                if len(word) > 1 and word[-1] in LISTS.words("detached_last"):
+                    yield from ((word[:-1], tag), (word[-1], "u"))
+                    continue
+            yield word, tag
+
+    @cached_property
+    def optional(self) -> frozenset[str]:
+        return LISTS.words("optional_classes")
+
+    @cached_property
+    def irregular(self) -> dict[str, str]:
+        return {form: forms[0] for forms in self._groups("irregular") for form in forms}
+
+    @cached_property
+    def _closed(self) -> frozenset[str]:
+        """Function words, which have no inflections to remove."""
+        return frozenset(
+            word for kind, word in self._classed() if kind in (*self.optional, "light", "person", "relation")
+        )
+
+    @cached_property
+    def _synonyms(self) -> dict[str, str]:
+        def key(word: str) -> str:
+            return word if word.startswith("§") or word in self._closed else lemma(word)
+
+        return {key(word): key(group[0]) for group in self._groups("synonyms") for word in group if " " not in word}
+
+    @cached_property
+    def _phrases(self) -> tuple[dict[str, str], re.Pattern[str]]:
+        """Synonyms that are not single tokens: English phrases, and what the segmenter would cut up."""
+        phrases = {word: group[0] for group in self._groups("synonyms") for word in group if " " in word}
+        phrases = {word.replace(" ", "") if is_chinese(word) else word: first for word, first in phrases.items()}
+        english, chinese = (
+            "|".join(sorted((re.escape(each) for each in phrases if each.isascii() == ascii), key=len, reverse=True))
+            for ascii in (True, False)
+        )
+        return phrases, re.compile(rf"\b(?:{english})\b|{chinese}")
+
+    @cached_property
+    def _kinds(self) -> dict[str, str]:
+        return {self.canonical(word): kind for kind, word in self._classed()}
+
+    @cached_property
+    def _contrasts(self) -> dict[str, set[int]]:
+        sets = defaultdict(set)
+        for number, group in enumerate(self._groups("contrasts")):
+            for word in group:
+                sets[self.canonical(word)].add(number)
+        return dict(sets)
+
+    @cached_property
+    def _interchangeable(self) -> frozenset[frozenset[str]]:
+        return frozenset(frozenset(map(self.canonical, pair)) for pair in self._groups("interchangeable"))
+
+    def _classed(self) -> Iterator[tuple[str, str]]:
+        for language in LISTS.languages.values():
+            yield from ((kind, word) for kind, words in language["classes"].items() for word in words.split())
+
+    def _groups(self, name: str) -> Iterator[list[str]]:
+        """Groups are parted by a semicolon or a new line, and their members by commas."""
+        for language in LISTS.languages.values():
+            for group in filter(str.strip, re.split("[;\n]", language.get(name, ""))):
+                yield [word.strip() for word in group.split(",")]
+
+    @staticmethod
+    @lru_cache
+    def _rules(name: str, chinese: bool) -> list[tuple[re.Pattern[str], str]]:
+        rules = LISTS.languages["zh" if chinese else "en"][name]
+        return [(re.compile(re.sub(r"\n *", "", pattern)), replacement) for pattern, replacement in rules]
+
+
+VOCABULARY = Vocabulary()

@@ -1,0 +1,57 @@
+"""What is worth caching, and for how long."""
+
+import threading
+from dataclasses import dataclass
+
+from cachetools import TTLCache
+
+from cache_policies.controls import CacheMode
+from cache_policies.entries import Ask, Bypass
+from cache_policies.language import COMMON, fold
+from cache_policies.material import LONGEST_QUESTION
+from cache_policies.ports import Clock
+
+
+@dataclass(frozen=True)
+class Rules:
+    mode: CacheMode
+    ttl: float
+    present_ttl: float
+    threshold: float
+    share: bool
+
+    def mode_of(self, ask: Ask) -> CacheMode:
+        return ask.controls.mode or self.mode
+
+    def bypass(self, ask: Ask) -> Bypass | None:
+        if self.mode_of(ask) == "off":
+            return Bypass("off")
+        # A longer message is a task with material of its own, whatever phrases it contains.
+        short = len(ask.question) <= LONGEST_QUESTION
+        if short and COMMON.pattern("about_conversation").search(fold(ask.question)):
+            return Bypass("about-conversation")
+        return None
+
+    def lifetime(self, ask: Ask) -> float:
+        if ask.controls.no_store or ask.controls.ttl is not None:
+            return 0 if ask.controls.no_store else ask.controls.ttl or 0
+        ends = f"{ask.question[:LONGEST_QUESTION]} {ask.question[LONGEST_QUESTION:][-LONGEST_QUESTION:]}"
+        return min(self.ttl, self.present_ttl) if COMMON.pattern("present").search(fold(ends)) else self.ttl
+
+
+class Regenerations:
+    """Chat UIs regenerate an answer by sending the same request again, with nothing to mark it."""
+
+    def __init__(self, window: float, clock: Clock) -> None:
+        self._latest: TTLCache[tuple[str, str | None], str] = TTLCache(100_000 if window else 1, window, clock)
+        self._lock = threading.Lock()
+        self._on = window > 0
+
+    def note(self, ask: Ask) -> bool:
+        """Notes the user's latest request. Says whether it repeats the one before, within the window."""
+        if not self._on or ask.user is None:
+            return False
+        with self._lock:
+            earlier = self._latest.get((ask.tenant, ask.user))
+            self._latest[ask.tenant, ask.user] = key = ask.key(ask.scope)
+        return earlier == key

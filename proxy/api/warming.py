@@ -1,0 +1,62 @@
+"""Loading ready-made answers into the cache."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+from uuid import uuid4
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, ConfigDict, Field
+
+from cache_policies.cache import Made
+from cache_policies.entries import NOT_FOUND
+from cache_policies.masking import holds_secret
+from proxy.api.access import Proxy, Results, Tenant, TenantRoute
+from proxy.api.models import Text
+from proxy.call import ask_of, bypass_of
+from proxy.errors import invalid
+from proxy.identity import Caller
+from proxy.protocols.base import dumps
+from proxy.protocols.chat import ChatCompletions
+from proxy.v1 import make_call
+
+router = APIRouter(prefix="/api/cache/entries", route_class=TenantRoute)
+
+
+class Pair(BaseModel):
+    question: Annotated[Text, Field(pattern=r"\S")]
+    answer: Annotated[Text, Field(pattern=r"\S")]
+
+
+class Warming(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    request: dict[str, Any]
+    """A chat request as the app sends it, less its last message. It may hold cache controls."""
+    entries: list[Pair]
+
+
+class Warmed(BaseModel):
+    id: str | None
+    refused: str | None = None
+
+
+@router.post("")
+def warm(body: Warming, request: Request, proxy: Proxy, tenant: Tenant) -> Results[Warmed]:
+    if not isinstance(body.request.get("model"), str):
+        raise invalid("request.model", "is required, because an entry answers for one model")
+    wire, stages, results = ChatCompletions(), proxy.stages, []
+    for pair in body.entries:
+        raw = dumps(wire.request_for(body.request, pair.question))
+        call = make_call(proxy, wire, request, raw, tenant, None, wire.route)
+        ask = ask_of(replace(call, caller=Caller(tenant, None), memory=call.memory.off("warming")))
+        ask = replace(ask, question=stages.cache.processors.question(ask.question))
+        bypass = bypass_of(call.prompt, proxy.settings) or stages.cache.rules.bypass(ask)
+        refused = "secret" if holds_secret(f"{pair.question}\n{pair.answer}") else bypass.reason if bypass else None
+        if not refused:
+            answer = dumps(wire.answer_for(ask.model, pair.answer)).decode()
+            made = Made(uuid4().hex, answer, stages.embedder.embed(ask.question), warmed=True)
+            with stages.transaction():
+                refused = None if stages.cache.save(ask, NOT_FOUND, made) else "no-store"
+        results.append(Warmed(id=None if refused else made.id, refused=refused))
+    stages.cache.capacity.settle()
+    return Results(results=results)

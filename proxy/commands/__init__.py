@@ -1,0 +1,1 @@
+"""The subcommands other than `serve`, and the reading of the files that they take."""

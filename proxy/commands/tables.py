@@ -1,0 +1,126 @@
+"""Reads rows from CSV or JSON Lines, as people and spreadsheets really save them."""
+
+import csv
+import gzip
+import io
+import json
+import re
+import sys
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+
+from proxy.errors import StartupError
+
+Columns = Mapping[str, Sequence[str]]
+"""Each column that is needed, and the other headings that it goes by."""
+
+DELIMITERS = ",;\t|"
+# A title and notes may stand above the headings.
+HEADINGS_WITHIN = 20
+# What spreadsheets write in English and Chinese locales. Among all code pages, a short file is a guess.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+
+
+def read_text(file: Path) -> str:
+    """Plain or gzipped."""
+    try:
+        data = file.read_bytes()
+        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    except (OSError, EOFError, zlib.error) as error:
+        raise StartupError(f"cannot read {file}: {getattr(error, 'strerror', None) or error}") from error
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise StartupError(f"{file} is a workbook; save the sheet as CSV")
+    if (decoded := charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS).best()) is None:
+        raise StartupError(f"{file} is not text; save it as UTF-8")
+    return str(decoded).removeprefix("\ufeff")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    values: dict[str, str]
+
+
+class Table:
+    """A bad row is named on standard error, and the rest are read."""
+
+    def __init__(self, file: Path, columns: Columns) -> None:
+        self.file = file
+        self.skipped = 0
+        self._columns = columns
+        text = read_text(file)
+        as_json = file.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith("{")
+        self.rows = [row for row in (self._json(text) if as_json else self._csv(text)) if self._complete(row)]
+        if not self.rows:
+            raise StartupError(f"{file} has no usable rows")
+
+    def skip(self, line: int, problem: str) -> None:
+        self.skipped += 1
+        print(f"{self.file}, line {line}: {problem}; skipped", file=sys.stderr)
+
+    def _named(self, headings: Sequence[str]) -> dict[str, int]:
+        plain = [re.sub(r"[\W_]+", "", heading).casefold() for heading in headings]
+        places = {
+            column: [plain.index(name) for name in (column, *others) if name in plain]
+            for column, others in self._columns.items()
+        }
+        return {column: found[0] for column, found in places.items() if found}
+
+    def _complete(self, row: Row) -> bool:
+        if empty := [column for column in self._columns if not row.values.get(column)]:
+            self.skip(row.line, f"it has no {' and no '.join(empty)}")
+        return not empty
+
+    def _json(self, text: str) -> Iterator[Row]:
+        for line, written in enumerate(io.StringIO(text, newline=None), 1):
+            # The brackets and commas of an array with one object on each line do no harm.
+            if not (written := written.strip().strip("[],\ufeff\x1a")):
+                continue
+            try:
+                record = json.loads(written)
+            except (ValueError, RecursionError) as error:
+                self.skip(line, f"it is not JSON ({getattr(error, 'msg', 'too deep')})")
+                continue
+            if not isinstance(record, dict):
+                self.skip(line, "it is not a JSON object")
+                continue
+            values = list(record.values())
+            found = {column: values[at] for column, at in self._named(list(record)).items()}
+            yield Row(
+                line, {name: str(each).strip() for name, each in found.items() if isinstance(each, str | int | float)}
+            )
+
+    def _csv(self, text: str) -> Iterator[Row]:
+        csv.field_size_limit(max(len(text), csv.field_size_limit()))
+        lines = io.StringIO(text.rstrip("\x1a"), newline=None).readlines()
+        delimiter, start, headings = self._headings(lines)
+        places = self._named(headings)
+        while start < len(lines):
+            # Read a row at a time, so that after an unclosed quotation mark the next line is a row again.
+            reader = csv.reader(
+                (lines[at] for at in range(start, len(lines))), delimiter=delimiter, skipinitialspace=True, strict=True
+            )
+            try:
+                cells = [cell.strip() for cell in next(reader)]
+            except csv.Error:
+                self.skip(start := start + 1, "a quotation mark is unclosed or out of place")
+                continue
+            line, start = start + 1, start + reader.line_num
+            if any(cells[len(headings) :]):
+                self.skip(line, f"it has more cells than there are headings; quote text that holds a {delimiter!r}")
+            elif any(cells) and self._named(cells) != places:
+                yield Row(line, {column: cells[at] for column, at in places.items() if at < len(cells)})
+
+    def _headings(self, lines: Sequence[str]) -> tuple[str, int, list[str]]:
+        """The delimiter, the number of lines up to the first row, and the headings."""
+        for number, line in enumerate(islice(lines, HEADINGS_WITHIN), 1):
+            for delimiter in DELIMITERS:
+                headings = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                if len(self._named(headings)) == len(self._columns):
+                    return delimiter, number, headings
+        raise StartupError(f"{self.file} needs a row of headings with {', '.join(self._columns)}")

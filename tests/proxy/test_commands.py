@@ -1,0 +1,138 @@
+"""warm, calibrate and simulate."""
+
+import gzip
+import json
+
+import pytest
+
+from proxy.cli import main
+from proxy.commands.tables import Table
+from proxy.commands.warm import COLUMNS
+from proxy.errors import StartupError
+from tests.harness import user
+
+FAQ = "question,answer\nHow do I lock my card?,In the app.\n"
+ROWS = [("Où est le café?", "Là, à côté.\n“Facile”"), ("Price?", "5 €")]
+CHINESE = [("怎么退货？", "在订单页面申请退货，我们会上门取件。"), ("运费是多少？", "满九十九元包邮。")]
+
+
+def as_csv(rows, delimiter=",", headings=("question", "answer")):
+    return "".join(delimiter.join(f'"{cell}"' for cell in row) + "\r\n" for row in (headings, *rows))
+
+
+def read(tmp_path, data, name="faq.csv"):
+    (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+    table = Table(tmp_path / name, COLUMNS)
+    return [(row.values["question"], row.values["answer"]) for row in table.rows]
+
+
+@pytest.mark.parametrize(
+    ("rows", "data"),
+    [
+        (ROWS, as_csv(ROWS).encode("utf-8-sig")),
+        (ROWS, ("sep=;\r\n" + as_csv(ROWS, ";")).encode("cp1252")),
+        (ROWS, as_csv(ROWS, "\t").encode("utf-16")),
+        (
+            ROWS,
+            "Our FAQ,,\r\n,,\r\n"
+            + as_csv([(a, "", q) for q, a in ROWS], headings=("Answer ", "Notes", "QUESTION"))
+            + ",,\r\n",
+        ),
+        (CHINESE, as_csv(CHINESE, headings=("问题", "答案")).encode("gbk")),
+        (ROWS, "\ufeff" + "\r\n\r\n".join(json.dumps({"prompt": q, "response": a}) for q, a in ROWS)),
+    ],
+)
+def test_files_as_spreadsheets_save_them(tmp_path, capsys, rows, data):
+    assert read(tmp_path, data) == rows
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "lines"),
+    [
+        ("faq.csv", 'question,answer\nq1,a1\nno answer\n"unclosed,a\nq,yes, really\nq2,a2\n', [3, 4, 5]),
+        ("faq.jsonl", '{"q": "q1", "a": "a1"}\n{"q": \n7\n{"q": "q"}\n{"q": "q2", "a": "a2"}', [2, 3, 4]),
+    ],
+)
+def test_a_bad_row_is_named_and_the_rest_load(tmp_path, capsys, name, text, lines):
+    assert read(tmp_path, text, name) == [("q1", "a1"), ("q2", "a2")]
+    named = [line.split(": ")[0] for line in capsys.readouterr().err.splitlines()]
+    assert named == [f"{tmp_path / name}, line {line}" for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ("q1,a1\n", "needs a row of headings with question, answer"),
+        (b"PK\x03\x04", "save the sheet as CSV"),
+        ("q,a\n", "no usable rows"),
+    ],
+)
+def test_a_file_that_cannot_be_used_names_the_cause(tmp_path, data, cause):
+    with pytest.raises(StartupError, match=cause):
+        read(tmp_path, data)
+
+
+def test_warmed_answers_serve_all_of_a_keys_users_under_the_basis_rule(proxy, upstream, tmp_path, capsys):
+    (tmp_path / "faq.csv").write_text(FAQ + "Suggest a snack,Sesame sticks.\nWhat did I last ask?,Nothing.\n")
+    flags = [
+        "--model",
+        "m",
+        "--key",
+        "key",
+        "--url",
+        f"{proxy.url}/v1",
+        "--system",
+        "Be brief.",
+        "--request",
+        '{"seed": 1}',
+    ]
+    assert main(["warm", str(tmp_path / "faq.csv"), *flags]) == 1
+    printed = capsys.readouterr()
+    assert "Loaded 2 answers" in printed.out and "line 4: it may not be cached (about-conversation)" in printed.err
+
+    def ask(text, **options):
+        return proxy.chat([{"role": "system", "content": "Be brief."}, user(text)], seed=1, **options).text
+
+    proxy.remember("I'm allergic to sesame.", user_id="ann")
+    assert ask("How do I lock my card?") == ask("How can I lock my card?", user="bo", stream=True) == "In the app."
+    assert [ask("Suggest a snack", user=name) for name in ("ann", "bo")] == ["Reply 1.", "Sesame sticks."]
+    assert ask("How do I lock my card?", key="other") == "Reply 2."
+
+
+def test_warm_needs_no_running_proxy(stopped, upstream, tmp_path, clock, monkeypatch):
+    (tmp_path / "faq.csv").write_text(FAQ)
+    monkeypatch.setenv("OPENAI_API_KEY", "key")
+    monkeypatch.setattr("proxy.commands.warm.time", type("Time", (), {"time": clock}))
+    flags = ["--model", "m", "--data-dir", str(stopped.data_dir), "--upstream", upstream.url, "--namespace", "faq"]
+    assert main(["warm", str(tmp_path / "faq.csv"), *flags]) == 0
+    assert stopped.start().chat("How do I lock my card?", cache={"namespace": "faq"}).text == "In the app."
+
+
+def test_calibrate(tmp_path, capsys, embedder):
+    (tmp_path / "pairs.csv").write_text(
+        "a;b;same\nHow do I lock my card?;How can I lock my card?;TRUE\n10 USD to EUR;10 EUR to USD;0\n"
+        "Who wrote Emma?;Who wrote Emma;no\nx;y;perhaps\n"
+    )
+    assert main(["calibrate", str(tmp_path / "pairs.csv"), "--json"]) == 0
+    printed = capsys.readouterr()
+    report = json.loads(printed.out)
+    assert "line 5: same is 'perhaps'" in printed.err
+    assert (report["same"], report["different"], report["false_hit_lines"]) == (1, 2, [4])
+    rates = {each.pop("threshold"): list(each.values()) for each in report["thresholds"]}
+    assert rates[0.65] == [1, 0.5, 1, 1]
+    assert main(["calibrate", str(tmp_path / "pairs.csv")]) == 0
+    assert "0.65        100.0%       50.0%   100.0%      100.0%  <- now" in capsys.readouterr().out
+
+
+def test_simulate(tmp_path, capsys):
+    (tmp_path / "trace.gz").write_bytes(gzip.compress("\r\n".join("aabcabdab").encode()))
+    command = ["simulate", "--trace", str(tmp_path / "trace.gz"), "--capacity", "2"]
+    assert main([*command, "--json", "--plot", str(tmp_path / "plot.png")]) == 0
+    hits = {name: round(ratio * 9) for name, ratio in json.loads(capsys.readouterr().out).items()}
+    assert hits == {"lru": 1, "lfu": 3, "fifo": 1, "forgetting_curve": hits["forgetting_curve"], "optimal": 3}
+    assert 1 <= hits["forgetting_curve"] <= 3
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+    assert main(command) == 0
+    assert "9 accesses to 4 keys" in capsys.readouterr().out
+    assert main([*command[:-1], "0"]) == main(["simulate", "--trace", "missing", "--capacity", "2"]) == 1
