@@ -27,7 +27,7 @@ class Made:
     basis: str | None = None
     sources: Collection[str] = ()
     private: bool = False
-    """Memories were in its prompt."""
+    """Memories were in its prompt, or its question tells of the user."""
     warmed: bool = False
 
 
@@ -63,11 +63,16 @@ class AnswerCache:
 
     def save(self, ask: Ask, miss: Miss, made: Made) -> bool:
         """Stores the answer unless the request forbids it. Follow it with `Capacity.settle`."""
-        now, lifetime = self.clock(), self.rules.lifetime(ask)
+        now, lifetime = self.clock(), self.rules.lifetime(ask, made.warmed)
         if not lifetime:
             return False
         shared = made.warmed or (self.rules.share and ask.first_turn and not made.private)
         scope = ask.shared_scope if shared and ask.shared_scope else ask.scope
+        if not made.warmed and (held := self.store.by_key(ask.key(scope))) and held.warmed and now < held.expires_at:
+            # One client's fresh answer does not overwrite what was loaded for all.
+            if scope == ask.scope:
+                return False
+            scope = ask.scope
         entry = Entry(
             id=made.id,
             key=ask.key(scope),
@@ -88,7 +93,7 @@ class AnswerCache:
         self.store.remove_expired(now)
         # A shared entry that only this user's memory rules out is still good for the others.
         kept = miss.reason == "memory-changed"
-        self.store.remove([old.key for old in miss.replaces if ask.owns(old) or not (kept or old.warmed)])
+        self.store.remove([old.key for old in miss.replaces if not old.warmed and (ask.owns(old) or not kept)])
         # A later turn recurs only if its whole conversation does.
         self.store.add(entry, ask.fields, Usage(now, now, importance=float(ask.first_turn)), made.sources)
         return True

@@ -20,7 +20,9 @@ class Split:
 
 
 def split(text: str) -> Split:
-    for find in (_labelled, _outside_blocks, _before_colon, _beside_paste):
+    # Text to translate or correct may hold a `Question:` of its own.
+    transforms = COMMON.pattern("transforms").search(fold(text[:100]))
+    for find in (_before_colon if transforms else _labelled, _outside_blocks, _before_colon, _beside_paste):
         span = find(text)
         if span and (question := text[slice(*span)].strip()) and question != text.strip():
             start = text.index(question, span[0])
@@ -70,7 +72,7 @@ def _before_colon(text: str) -> Span:
     rest, colon = text[found.end(1) + 1 :], text[found.end(1)] != "\n"
     if COMMON.pattern("to_remember").search(head):
         return None
-    if COMMON.pattern("points_at_material").search(head):
+    if COMMON.pattern("points_at_material").search(head) or COMMON.pattern("transforms").search(head):
         return found.span(1) if colon or _asks(head) else None
     own_words = _asks(rest, fully=True) or COMMON.pattern("first_person").search(fold(rest[:LONGEST_QUESTION]))
     return found.span(1) if colon and _asks(sentences(head)[-1] if sentences(head) else "") and not own_words else None

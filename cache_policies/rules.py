@@ -32,11 +32,13 @@ class Rules:
             return Bypass("about-conversation")
         return None
 
-    def lifetime(self, ask: Ask) -> float:
+    def lifetime(self, ask: Ask, warmed: bool) -> float:
         if ask.controls.no_store or ask.controls.ttl is not None:
             return 0 if ask.controls.no_store else ask.controls.ttl or 0
         ends = f"{ask.question[:LONGEST_QUESTION]} {ask.question[LONGEST_QUESTION:][-LONGEST_QUESTION:]}"
-        return min(self.ttl, self.present_ttl) if COMMON.pattern("present").search(fold(ends)) else self.ttl
+        return (
+            min(self.ttl, self.present_ttl) if not warmed and COMMON.pattern("present").search(fold(ends)) else self.ttl
+        )
 
 
 class Regenerations:

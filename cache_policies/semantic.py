@@ -77,10 +77,10 @@ class GuardedSimilarity(SimilarityEvaluation):  # type: ignore[misc]
             why = why if same is None else None if same else Difference("judge")
         if why is None:
             return cosine
-        # Another user's words are theirs, even in a shared entry.
-        if entry.user != extra_param.ask.user and not entry.warmed:
-            why = Difference(why.reason, tuple(word for word in why.asked if word.lower() in asked[0].lower()))
-        extra_param.refusals.append(Miss(why, nearest=entry, similarity=cosine))
+        # Even the words that two questions do not share would give another user's away, by elimination.
+        private = entry.user != extra_param.ask.user and not entry.warmed
+        miss = Miss(Difference(why.reason), nearest=entry) if private else Miss(why, nearest=entry, similarity=cosine)
+        extra_param.refusals.append(miss)
         return -1.0
 
     def range(self) -> tuple[float, float]:

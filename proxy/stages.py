@@ -11,8 +11,9 @@ from cache_policies.keys import digest
 from cache_policies.masking import holds_secret
 from cache_policies.ports import Clock, Embedder, Vector
 from cache_policies.rules import Regenerations
+from graph_layer.extraction.statements import telling
 from graph_layer.graphs import Graphs
-from graph_layer.model import Basis
+from graph_layer.model import Basis, Telling
 from graph_layer.reader import MemoryReader, Recall, Replay
 from graph_layer.writer import Exchange, MemoryWriter, Recorded
 from proxy.call import Call
@@ -122,7 +123,7 @@ class Stages:
                 acts = any(message.calls for message in answer.messages)
                 ask = replace(progress.ask, rewordable=progress.ask.rewordable and not acts)
                 basis = recorded.basis.dump() if uses_memory else None
-                private = progress.recall.block is not None
+                private = progress.recall.block is not None or telling(ask.question) >= Telling.PERSONAL
                 made = Made(progress.entry_id, body, progress.vector, basis, recorded.sources, private)
                 stored = self.cache.save(ask, miss, made)
         if stored:

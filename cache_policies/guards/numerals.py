@@ -6,6 +6,8 @@ from functools import cache
 
 from cache_policies.guards.vocabulary import LISTS
 
+_NEXT_UNIT = {"万": "千", "千": "百", "百": "十"}
+
 
 @cache
 def _values() -> dict[str, int]:
@@ -24,7 +26,7 @@ def _numeral() -> re.Pattern[str]:
 
 def in_digits(text: str) -> str:
     text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)
-    return _numeral().sub(lambda found: found["kept"] or _digits(found[0]), text)
+    return " ".join(_numeral().sub(lambda found: found["kept"] or _digits(found[0]), text).split())
 
 
 def plain(number: str) -> str:
@@ -32,6 +34,8 @@ def plain(number: str) -> str:
 
 
 def _digits(numeral: str) -> str:
+    # In speech the last unit is left out: 一万五 is 15,000.
+    numeral = re.sub("(?<=([百千万]))[一二两三四五六七八九]$", lambda last: last[0] + _NEXT_UNIT[last[1]], numeral)
     words = re.findall(r"[a-z]+|[^ -]", numeral)
     return " " + " ".join(map(str, _numbers(_values()[word] for word in words if word != "and"))) + " "
 

@@ -8,8 +8,11 @@ from cache_policies.guards.vocabulary import LISTS, VOCABULARY
 
 # These move about freely, and give no role to what stands beside them.
 MOBILE = ("question", "modal", "tense", "hedge", "detail", "when", "own")
+# These may be left out, but where both questions have them, their places count.
+PRONOUNS = ("speaker", "gap")
 # A free paraphrase of a longer text moves whole clauses, which the verifier must judge.
 SHORT, FEW = 10, 2
+YEAR_DIGITS = 4
 
 Places = list[tuple[int, int]]
 
@@ -19,11 +22,16 @@ def direction(pair: Pair) -> Difference | None:
     ours, theirs = pair.tokens
     for at, there in pair.aligned:
         one, other = ours[at], theirs[there]
-        if one.role != other.role and one.role and other.role and VOCABULARY.opposed(one.role, other.role):
+        # "Tips to train" is "tips for training". And before an amount any preposition counts: "in 5", "at 5".
+        opposed = one.text.endswith("ing") == other.text.endswith("ing") and VOCABULARY.opposed(one.role, other.role)
+        counted = one.kind == "number" and len(one.text) != YEAR_DIGITS
+        if one.role != other.role and one.role and other.role and (opposed or counted):
             return Difference("direction", (one.role, one.text), (other.role, other.text))
+    if added := _added_preposition(pair):
+        return Difference("direction", added)
     things = _things(pair)
     if pair.asked.passive != pair.stored.passive:
-        same_subject = 2 < len(things) <= SHORT and things[0][1] == min(there for _, there in things)
+        same_subject = 2 <= len(things) <= SHORT and things[0][1] == min(there for _, there in things)
         return Difference("direction", (ours[things[0][0]].text,)) if same_subject else None
     swapped = exchange(pair) or (() if any(pair.unexplained) or pair.asked.language != "en" else _turned(pair))
     rewritten = len(things) > SHORT // 2 and sum(map(len, pair.unexplained)) >= FEW
@@ -35,7 +43,7 @@ def direction(pair: Pair) -> Difference | None:
 def moves(pair: Pair) -> int:
     """In how many places the shared content must be cut to put it in the other's order."""
     ours = pair.tokens[0]
-    order = [there for at, there in _things(pair) if ours[at].kind != "speaker"]
+    order = [there for at, there in _things(pair) if ours[at].kind not in PRONOUNS]
     ranks = {there: rank for rank, there in enumerate(sorted(order))}
     return sum(ranks[second] != ranks[first] + 1 for first, second in pairwise(order))
 
@@ -43,7 +51,7 @@ def moves(pair: Pair) -> int:
 def reattached(pair: Pair) -> bool:
     """A word has left one neighbour for another, as "only" may, or two neighbours have changed places."""
     ours, theirs = pair.tokens
-    there_of = {at: there for at, there in _things(pair) if ours[at].kind != "speaker"}
+    there_of = {at: there for at, there in _things(pair) if ours[at].kind not in PRONOUNS}
     shared = set(there_of.values())
     for at, there in there_of.items():
         parted = at + 1 in there_of and ours[at + 1].joined and there_of[at + 1] != there + 1
@@ -56,11 +64,16 @@ def exchange(pair: Pair) -> tuple[str, ...]:
     """Three shared tokens in reverse order: two that trade places around a third."""
     ours, theirs = pair.tokens
     things = _things(pair)
-    for middle, there in pair.aligned if moves(pair) or any(ours[at].kind == "speaker" for at, _ in things) else ():
+    for middle, there in pair.aligned if moves(pair) or any(ours[at].kind in PRONOUNS for at, _ in things) else ():
         pivot = ours[middle]
         before = [(at, to) for at, to in things if at < middle and to > there]
         after = [(at, to) for at, to in things if at > middle and to < there]
-        if not before or not after or pivot.kind in MOBILE or pivot.text in LISTS.words("determiners"):
+        if (
+            not before
+            or not after
+            or (pivot.kind in MOBILE and not (pivot.kind == "modal" and pair.asked.language == "zh"))
+            or pivot.text in LISTS.words("determiners")
+        ):
             continue
         # In "A and B" the order is free, as long as all of A and all of B move.
         if pivot.text in LISTS.words("symmetric") and _whole_sides(ours, things, before, after):
@@ -70,19 +83,29 @@ def exchange(pair: Pair) -> tuple[str, ...]:
     return ()
 
 
+def _added_preposition(pair: Pair) -> tuple[str, ...]:
+    """Between two shared words: "leave London", "leave for London"."""
+    for (at, there), (following, then) in pairwise(pair.aligned):
+        between = (pair.tokens[0][at + 1 : following], pair.tokens[1][there + 1 : then])
+        added = [token.key for side in between for token in side]
+        if then > there and len(added) == 1 and added[0] in LISTS.words("changes_object") and not any(pair.unexplained):
+            return (pair.tokens[0][at].text, added[0])
+    return ()
+
+
 def _turned(pair: Pair) -> tuple[str, ...]:
     """Two neighbours the other way round: "milk chocolate", "chocolate milk"."""
     ours, theirs = pair.tokens
     for (at, there), (following, before) in pairwise(_things(pair)):
         adjacent = (following, before) == (at + 1, there - 1) and ours[following].joined and theirs[there].joined
-        if adjacent and "speaker" not in (ours[at].kind, ours[following].kind):
+        if adjacent and {ours[at].kind, ours[following].kind}.isdisjoint(PRONOUNS):
             return (ours[at].text, ours[following].text)
     return ()
 
 
 def _things(pair: Pair) -> Places:
     """The shared tokens whose place can matter."""
-    ours, unordered = pair.tokens[0], {*MOBILE, *VOCABULARY.optional} - {"speaker"}
+    ours, unordered = pair.tokens[0], {*MOBILE, *VOCABULARY.optional} - set(PRONOUNS)
     return [(at, there) for at, there in pair.aligned if ours[at].kind not in unordered]
 
 

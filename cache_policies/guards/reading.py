@@ -21,7 +21,17 @@ _PIECE = re.compile(
 _QUOTED = re.compile(r"`([^`]+)`|[\"“「《]([^\"“”「」《》]+)[\"”」》]|(?<!\w)['‘]([^'‘’]+)['’](?!\w)")
 _CAPITALISED = re.compile(r"(?<=[a-z,] )[A-Z][A-Za-z]+")
 _CODE = re.compile(
-    r"`[^`]+`|(?<!\S)-[A-Za-z]+|\b[a-z]+_\w+|\b[kKMG][bB]\b|[\dn]!(?<![a-z]n!)(?=[ ?]|$)|![A-Za-z(=]|\\[A-Za-z]"
+    r"(?<=does )\S{0,9}[;:~-]{1,2}\w?(?= )|\b[a-z_]+\([^()]{1,40}(?<!\(s)\)?:?|"
+    r"`[^`]+`|(?<!\S)-[A-Za-z]+|\b[a-z]+_\w+|\\[A-Za-z]|\n[ \t]+\S.*|\b[mkKMG](?:[bB](?:ps)?|W|Wh|V|A|Hz)\b"
+    r"|[\dn]!(?<![a-z]n!)(?=[ ?]|$)|![A-Za-z(=]|\b[ABO]B?-(?!\w)|(?<![\"'\w])[\d.]+['\"]"
+    r"|\w'+\(|[A-Z]~|(?<= )[.?]{2}(?!\.)"
+)
+_FORMULA = re.compile(r"""(?:[\d.]*\d|(?<![a-z§'])[a-z](?![a-z'])|[-−+*/^=<>()\[\]{}~|:"]|, ?(?=-?\d)| )+""")
+# Function words that their capitals show to be names: vitamin A, an IT job, in May, Charles I.
+_NOT_FUNCTION = re.compile(
+    r"(?<![A-Za-z\d'§_.-])(?:IT|AND|OR|NOT|IN|IS|ON|AT|AS|TO|BY|WHO|ME|AN|(?<=[a-z] )May"
+    rf"|(?:(?<=[a-z] )|(?<=[{HAN}]))A|A(?=[{HAN}])"
+    r"|(?<=[a-z] )I(?= ?(?:[?.,]|$)))(?![A-Za-z\d'_-])"
 )
 PREPOSITIONS = ("preposition", "relation")
 _NAME_TAGS = ("nr", "ns", "nt")
@@ -46,6 +56,10 @@ class Token:
 class Reading:
     text: str
     folded: str
+    tidied: str
+    """Without politeness."""
+    rewritten: str
+    """And with one spelling for numbers, frames and listed phrases."""
     tokens: tuple[Token, ...]
     language: str
     """`en`, `zh`, or empty for any other."""
@@ -64,6 +78,14 @@ class Reading:
         return tuple(span.strip("`") for span in _CODE.findall(self.text))
 
     @cached_property
+    def formulas(self) -> tuple[str, ...]:
+        """Stretches of arithmetic or code, in which every bracket and sign counts."""
+        spans = (span.replace(" ", "").strip(":") for span in _FORMULA.findall(self.rewritten))
+        return tuple(
+            sorted(span for span in spans if re.search(r"[−+*/^=<>\[]|(?<!\w)-\d", span) and re.search(r"\w", span))
+        )
+
+    @cached_property
     def asks(self) -> bool:
         return "?" in self.folded or any(map(COMMON.pattern("asks").search, sentences(self.folded)))
 
@@ -80,34 +102,39 @@ class Reading:
 @lru_cache(maxsize=4096)
 def read(text: str) -> Reading:
     # NFKC would make x² the same as x2, and lower case would make a pronoun of the US.
-    folded = fold(re.sub("[²³¹⁰-⁹]+", r"^\g<0>", re.sub(r"\bUS\b", "USA", text)))
+    marked = re.sub("[²³¹⁰-⁹]+", r"^\g<0>", re.sub(r"\bUS\b", "USA", text))
+    shouted = text.isupper() and text.isascii()
+    folded = fold(marked if shouted else _NOT_FUNCTION.sub(r" §\g<0> ", marked))
+    tidied = VOCABULARY.tidy(folded)
+    rewritten = VOCABULARY.rewrite(numerals.in_digits(tidied))
     language = _language(folded)
     names = {name.lower() for name in _CAPITALISED.findall(text)}
     if 3 * len(names) > 2 * len(text.split()):
         names = set()
     tokens: list[Token] = []
     role, joined = "", False
-    for word, kind, tag in _words(VOCABULARY.rewrite(numerals.in_digits(VOCABULARY.tidy(folded)))):
+    for word, kind, tag in _words(rewritten):
         if kind == "word":
             key = VOCABULARY.canonical(word) if language else word
             kind = VOCABULARY.kind(key, "name" if word in names or tag.startswith(_NAME_TAGS) else "word")
         else:
-            key = word
+            key = VOCABULARY.synonym(word)
+            kind = kind if key == word else "word"
         if kind in ("pause", "light"):
             role, joined = role if kind == "light" else "", False
             continue
         tokens.append(Token(key, word.lstrip("§"), kind, role, joined, tag))
         role = key if kind in PREPOSITIONS else role if word in LISTS.words("determiners") else ""
         joined = True
-    return Reading(text, folded, tuple(tokens), language)
+    return Reading(text, folded, tidied, rewritten, tuple(tokens), language)
 
 
 def _language(folded: str) -> str:
     if re.search(f"[{HAN}]", folded):
         return "" if re.search("[\u3040-\u30ff]", folded) else "zh"
-    found = set(re.findall(r"\w+", folded))
+    found = set(re.findall(r"[^\W\d]+", folded))
     english, foreign = len(found & LISTS.words("english")), len(found & LISTS.words("not_english"))
-    return "en" if english > foreign or (folded.isascii() and not foreign) else ""
+    return "en" if english > foreign or (all(map(str.isascii, found)) and not foreign) else ""
 
 
 def _words(text: str) -> list[tuple[str, str, str]]:

@@ -7,6 +7,7 @@ from itertools import product
 from cache_policies.guards.pair import Difference, Pair
 from cache_policies.guards.reading import PREPOSITIONS, Reading
 from cache_policies.guards.vocabulary import LISTS, VOCABULARY
+from cache_policies.language import words
 
 Guard = Callable[[Pair], Difference | None]
 
@@ -82,6 +83,24 @@ def code(pair: Pair) -> Difference | None:
         for one, other in ((pair.asked, pair.stored), (pair.stored, pair.asked))
     )
     return Difference("code", ours, theirs) if ours or theirs else None
+
+
+def formula(pair: Pair) -> Difference | None:
+    ours, theirs = pair.asked.formulas, pair.stored.formulas
+    return Difference("code", ours, theirs) if ours != theirs else None
+
+
+def language_question(pair: Pair) -> Difference | None:
+    """A question about grammar or a word's use: there, inflections and synonyms are what is being asked about."""
+    if not any(LISTS.pattern("about_words").search(each.folded) for each in (pair.asked, pair.stored)):
+        return None
+    ours, theirs = (words(LISTS.pattern("word_frames").sub(" ", each.tidied)) for each in (pair.asked, pair.stored))
+    if ours == theirs:
+        return None
+    return Difference(
+        "payload",
+        *(tuple(word for word in one if word not in other) for one, other in ((ours, theirs), (theirs, ours))),
+    )
 
 
 def quotation(pair: Pair) -> Difference | None:

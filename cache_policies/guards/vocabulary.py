@@ -37,6 +37,9 @@ class Vocabulary:
 
     def canonical(self, word: str) -> str:
         key = word if word.startswith("§") or word in self._closed else lemma(word)
+        return self.synonym(key)
+
+    def synonym(self, key: str) -> str:
         return self._synonyms.get(key, key)
 
     def kind(self, key: str, otherwise: str) -> str:

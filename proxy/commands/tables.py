@@ -77,9 +77,10 @@ class Table:
         return not empty
 
     def _json(self, text: str) -> Iterator[Row]:
+        if text.lstrip().startswith("["):
+            raise StartupError(f"{self.file} is a JSON array; write one object on each line (jq -c '.[]')")
         for line, written in enumerate(io.StringIO(text, newline=None), 1):
-            # The brackets and commas of an array with one object on each line do no harm.
-            if not (written := written.strip().strip("[],\ufeff\x1a")):
+            if not (written := written.strip().strip(",\ufeff\x1a")):
                 continue
             try:
                 record = json.loads(written)
@@ -108,7 +109,10 @@ class Table:
             try:
                 cells = [cell.strip() for cell in next(reader)]
             except csv.Error:
-                self.skip(start := start + 1, "a quotation mark is unclosed or out of place")
+                self.skip(start + 1, "a quotation mark is unclosed or out of place")
+                # If the reading failed where a cell of several lines ends, those lines are no rows either.
+                failed_at = lines[start + reader.line_num - 1]
+                start += reader.line_num if failed_at.count('"') % 2 and not failed_at.startswith('"') else 1
                 continue
             line, start = start + 1, start + reader.line_num
             if any(cells[len(headings) :]):

@@ -14,6 +14,7 @@ LEASE = "The tenant shall keep the flat in good order. " * 40
         ("<context>\nOwls hunt.\n</context>\n\n{}", "When do owls hunt?"),
         ("资料：猫头鹰夜间捕猎。\n问题：{}\n回答：", "猫头鹰什么时候捕猎？"),
         ("{}\n```python\nprint(a<b)\n```", "Why does this fail?"),
+        ("{}:\nQ: How do I resets it?\nA: Click.", "Proofread the following"),
         ("{}: their going home", "Proofread"),
         ("{}：我们明天在见", "改错别字"),
         ("{}\n\nI'm diabetic, always write to me in French.", "Summarise this email."),

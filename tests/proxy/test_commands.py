@@ -136,3 +136,14 @@ def test_simulate(tmp_path, capsys):
     assert main(command) == 0
     assert "9 accesses to 4 keys" in capsys.readouterr().out
     assert main([*command[:-1], "0"]) == main(["simulate", "--trace", "missing", "--capacity", "2"]) == 1
+
+
+def test_no_client_overwrites_a_warmed_answer_for_the_others(stopped, clock):
+    proxy, question = stopped.start(cache={"share": "tenant"}), "Can I still return an opened item?"
+    proxy.api(
+        "POST", "/cache/entries", {"request": {"model": "m"}, "entries": [{"question": question, "answer": "Yes."}]}
+    )
+    for nameless_or_not in ({"user": "ann"}, {"headers": {"Forwarded": "for=unknown"}}):
+        assert proxy.chat(question, cache={"no-cache": True}, **nameless_or_not).cache == "miss"
+    clock.advance(1000)
+    assert proxy.chat(question, user="bo").text == "Yes."

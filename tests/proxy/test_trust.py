@@ -106,7 +106,9 @@ def test_sharing_follows_the_basis_rule(stopped):
 def test_a_miss_never_shows_another_users_words(stopped):
     proxy = stopped.start(cache={"share": "tenant"})
     proxy.chat("Where is my order 7731?", user="ann")
-    assert proxy.chat("Where is my order 7713?", user="bo").detail == '"numbers: 7713"'
+    miss = proxy.chat("Where is my order 7713 or 7731?", user="bo")
+    assert (miss.detail, miss.headers.get("X-Memo-Similarity")) == ("numbers", None)
+    assert [proxy.chat("I have gout. Is beer safe?", user=name).cache for name in ("cy", "dee")] == ["miss", "miss"]
 
 
 def judged(proxy):
