@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import re
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,9 @@ from proxy.backends.embedders import load_embedder
 from proxy.settings import EmbedderSettings
 
 Embed = Callable[[str], Vector]
-ASKED_BY_ONE_USER = 400
+ASKED_BY_ONE_USER = 300
+# One clause and a question mark. The product's own test for a statement would make the measure circular.
+ONLY_ASKS = re.compile(r"[^.,!?;。，！？；]+[?？]")
 
 
 def main() -> None:
@@ -40,11 +43,9 @@ def main() -> None:
             stock = beside.submit(_stock_gptcache, rows, embed, embedder.dimension)
             ours = [_hits(client, row, user=f"{name} {number}") for number, row in enumerate(rows)]
             print(f"{name:<10}{len(rows):>8}   {_rates(rows, ours):<30}{_rates(rows, stock.result())}", flush=True)
-        asked = [
-            row
-            for name in ("everyday", "qqp", "lcqmc")
-            for row in [each for each in sets[name] if each["same"]][: ASKED_BY_ONE_USER // 3]
-        ]
+        same = [row for name in ("everyday", "qqp", "lcqmc") for row in sets[name] if row["same"]]
+        asked = [row for row in same if all(ONLY_ASKS.fullmatch(row[side]) for side in "ab")]
+        asked = random.Random(0).sample(asked, min(len(asked), ASKED_BY_ONE_USER))
         off, on = (_one_user(client, asked, mode) for mode in ("off", "auto"))
         print(
             f"\nOne user asks {len(asked)} questions, then rewords each: {off} hits with memory off, {on} with it on."
@@ -100,7 +101,7 @@ def _rates(rows: list[Any], hits: list[bool]) -> str:
 
 def _time_deciding(rows: list[Any], embedder: Embedder, embed: Embed) -> None:
     """For one more candidate, read for the first time, against a question that has been read already."""
-    decider, deciding, embedding = Decider(embedder), [], []
+    decider, deciding, again, embedding = Decider(embedder), [], [], []
     for row in random.Random(0).sample(rows, min(len(rows), 1000)):
         asked, stored = ((row[side], embed(row[side])) for side in "ba")
         read.cache_clear()
@@ -108,13 +109,16 @@ def _time_deciding(rows: list[Any], embedder: Embedder, embed: Embed) -> None:
         started = time.perf_counter()
         decider.difference(asked, stored)
         deciding.append(time.perf_counter() - started)
+        started = time.perf_counter()
+        decider.difference(asked, stored)
+        again.append(time.perf_counter() - started)
     for row in rows[:100]:
         started = time.perf_counter()
         embedder.embed(row["b"])
         embedding.append(time.perf_counter() - started)
     typical, slow = median(deciding) * 1000, quantiles(deciding, n=10)[-1] * 1000
     print(f"Deciding: {typical:.2f} ms at the median and {slow:.2f} at the 90th percentile;", end=" ")
-    print(f"{median(deciding) / median(embedding):.2f} of one embedding.")
+    print(f"{median(deciding) / median(embedding):.2f} of one embedding. Once read: {median(again) * 1000:.2f} ms.")
 
 
 if __name__ == "__main__":

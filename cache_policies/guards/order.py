@@ -55,7 +55,10 @@ def reattached(pair: Pair) -> bool:
     shared = set(there_of.values())
     for at, there in there_of.items():
         parted = at + 1 in there_of and ours[at + 1].joined and there_of[at + 1] != there + 1
-        if parted and there + 1 in shared and theirs[there + 1].joined and ours[at + 1].kind not in PREPOSITIONS:
+        if not (parted and there + 1 in shared and theirs[there + 1].joined):
+            continue
+        listed = theirs[there_of[at + 1] - 1].kind == "conjunction"
+        if not listed and ours[at + 1].kind not in PREPOSITIONS:
             return True
     return bool(_turned(pair))
 

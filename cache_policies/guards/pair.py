@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import groupby, product
 
 from cache_policies.guards.reading import Reading, Token, read
 from cache_policies.guards.vocabulary import VOCABULARY
@@ -65,10 +65,12 @@ class Pair:
 
 
 def _slip(one: Token, other: Token) -> bool:
-    """Two letters swapped inside a long word. The few real words that differ so are listed as contrasts."""
+    """In a long word, two letters swapped or one doubled. The few real words that differ so are contrasts."""
     a, b = one.text, other.text
-    if len(a) != len(b) or len(a) < 6 or a[0] != b[0] or not one.kind == other.kind == "word":
+    if min(len(a), len(b)) < 6 or a[0] != b[0] or not one.kind == other.kind == "word":
         return False
+    if len(a) != len(b):
+        return len(a) + len(b) > 14 and [each for each, _ in groupby(a)] == [each for each, _ in groupby(b)]
     wrong = [at for at in range(len(a)) if a[at] != b[at]]
     return len(wrong) == 2 and wrong[1] == wrong[0] + 1 and sorted(a) == sorted(b)
 

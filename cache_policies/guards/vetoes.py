@@ -105,7 +105,12 @@ def language_question(pair: Pair) -> Difference | None:
 
 def quotation(pair: Pair) -> Difference | None:
     ours, theirs = (
-        tuple(span for span in one.quoted if span.casefold() not in other.text.casefold())
+        # Case counts if both quote it. One that does not may have typed it carelessly.
+        tuple(
+            span
+            for span in one.quoted
+            if not (span in other.text if other.quoted else span.lower() in other.text.lower())
+        )
         for one, other in ((pair.asked, pair.stored), (pair.stored, pair.asked))
     )
     return Difference("quotation", ours, theirs) if ours or theirs else None

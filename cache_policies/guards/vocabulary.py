@@ -25,13 +25,16 @@ class Vocabulary:
     def tidy(self, folded: str) -> str:
         """Spells out contractions and drops politeness."""
         for pattern, replacement in self._rules("tidy", is_chinese(folded)):
-            folded = pattern.sub(replacement, folded).strip(" ,")
-        return folded
+            if pattern.search(folded):
+                folded = pattern.sub(replacement, folded).strip(" ,")
+        return folded.strip(" ,")
 
     def rewrite(self, text: str) -> str:
         """Gives question frames and listed phrases one spelling each."""
+        # Few rules apply to any one text, and a search costs far less than a substitution that finds nothing.
         for pattern, replacement in self._rules("frames", is_chinese(text)):
-            text = pattern.sub(replacement, text)
+            if pattern.search(text):
+                text = pattern.sub(replacement, text)
         phrases, pattern = self._phrases
         return pattern.sub(lambda found: f" {phrases[found[0]]} ", text)
 
@@ -47,11 +50,11 @@ class Vocabulary:
 
     def opposed(self, one: str, other: str) -> bool:
         """Whether the two are different members of one set, such as the colours or a pair of antonyms."""
-        if self._contrasts.get(one, set()) & self._contrasts.get(other, set()):
+        if one in self._contrasts and not self._contrasts[one].isdisjoint(self._contrasts.get(other, ())):
             return True
-        short, long = sorted((one, other), key=len)
-        prefix = long.removesuffix(short) if long.endswith(short) else ""
-        return len(short) > 2 * short.isascii() and prefix in LISTS.words("negative_prefixes")
+        short, long = (one, other) if len(one) < len(other) else (other, one)
+        prefixed = long.endswith(short) and len(short) > 2 * short.isascii()
+        return prefixed and long.removesuffix(short) in LISTS.words("negative_prefixes")
 
     def interchangeable(self, one: str, other: str) -> bool:
         return frozenset((one, other)) in self._interchangeable

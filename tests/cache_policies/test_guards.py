@@ -26,6 +26,7 @@ VETOED = {
         ("What does a[1:] do?", "What does a[:1] do?"),
         ("气温-10度穿什么", "气温10度穿什么"),
         ("Who can get O- blood?", "Who can get O blood?"),
+        ('Is {"id": 1} valid JSON?', "Is {'id': 1} valid JSON?"),
         ("Is 5 mW a lot?", "Is 5 MW a lot?"),
     ],
     "negation": [
@@ -73,6 +74,7 @@ VETOED = {
         ("Use big in a sentence", "Use large in a sentence"),
         ("买用英语怎么说", "购买用英语怎么说"),
     ],
+    "quotation": [('Reverse the string "Hello"', 'Reverse the string "hello"')],
     "time": [("Who is the king of Spain?", "Who was the king of Spain?"), ("今天星期几", "明天星期几")],
     "modal": [("Can I take aspirin?", "Should I take aspirin?")],
     "qualifier": [
@@ -93,6 +95,8 @@ HARMLESS = [
     ("Convert 5 miles to km", "How many km is 5 miles?"),
     ("What is 2 + 2?", "2+2=?"),
     ("When did World War II end?", "When did WW2 end?"),
+    ("Do you accept cash or cards?", "do u accept cards or cash"),
+    ("How do I reset my password?", "How do I reset my pasword?"),
     ("如何重置密码？", "请问密码怎么重设？谢谢"),
     ("推荐三本科幻小说", "能给我推荐3本科幻小说吗"),
     ("¿Dónde está el museo?", "dónde está el museo"),
