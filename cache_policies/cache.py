@@ -68,7 +68,8 @@ class AnswerCache:
             return False
         shared = made.warmed or (self.rules.share and ask.first_turn and not made.private)
         scope = ask.shared_scope if shared and ask.shared_scope else ask.scope
-        if not made.warmed and (held := self.store.by_key(ask.key(scope))) and held.warmed and now < held.expires_at:
+        held = self.store.by_key(ask.key(scope)) if scope == ask.shared_scope and not made.warmed else None
+        if held and held.warmed and now < held.expires_at:
             # One client's fresh answer does not overwrite what was loaded for all.
             if scope == ask.scope:
                 return False

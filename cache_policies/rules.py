@@ -33,25 +33,25 @@ class Rules:
         return None
 
     def lifetime(self, ask: Ask, warmed: bool) -> float:
-        if ask.controls.no_store or ask.controls.ttl is not None:
-            return 0 if ask.controls.no_store else ask.controls.ttl or 0
+        if ask.controls.no_store:
+            return 0
+        if ask.controls.ttl is not None:
+            return ask.controls.ttl
         ends = f"{ask.question[:LONGEST_QUESTION]} {ask.question[LONGEST_QUESTION:][-LONGEST_QUESTION:]}"
-        return (
-            min(self.ttl, self.present_ttl) if not warmed and COMMON.pattern("present").search(fold(ends)) else self.ttl
-        )
+        about_present = not warmed and COMMON.pattern("present").search(fold(ends))
+        return min(self.ttl, self.present_ttl) if about_present else self.ttl
 
 
 class Regenerations:
     """Chat UIs regenerate an answer by sending the same request again, with nothing to mark it."""
 
     def __init__(self, window: float, clock: Clock) -> None:
-        self._latest: TTLCache[tuple[str, str | None], str] = TTLCache(100_000 if window else 1, window, clock)
+        self._latest: TTLCache[tuple[str, str | None], str] = TTLCache(100_000, window, clock)
         self._lock = threading.Lock()
-        self._on = window > 0
 
     def note(self, ask: Ask) -> bool:
         """Notes the user's latest request. Says whether it repeats the one before, within the window."""
-        if not self._on or ask.user is None:
+        if not self._latest.ttl or ask.user is None:
             return False
         with self._lock:
             earlier = self._latest.get((ask.tenant, ask.user))
