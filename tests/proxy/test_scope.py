@@ -115,7 +115,13 @@ def test_text_that_the_embedder_did_not_see_is_never_similar(proxy):
 
 def test_requests_that_must_not_be_cached(proxy):
     assert proxy.chat(QUESTION, temperature=1.5).detail == "temperature"
-    for question in ("What did I last ask?", "Repeat your previous answer", "我刚才问了什么？"):
+    for question in (
+        "What did I last ask?",
+        "Repeat your previous answer",
+        "Remind me what we discussed",
+        "Summarise everything I've asked",
+        "我刚才问了什么？",
+    ):
         assert proxy.chat(question).detail == "about-conversation"
     proxy.chat("Is sk-proj-Ab3dEf6hIj9kLm2nOp5q a valid key?")
     assert proxy.entries() == []
