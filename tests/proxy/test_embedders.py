@@ -25,6 +25,10 @@ def test_the_default_embedder_reads_english_and_chinese(embedder):
     assert cat @ translated > 0.8 > 0.3 > translated @ other
 
 
+def test_capitals_do_not_change_a_vector(embedder):
+    assert embedder.embed("Who wrote Emma?") @ embedder.embed("who wrote emma?") == pytest.approx(1)
+
+
 def test_an_embedder_knows_what_it_cannot_see(embedder, load_model):
     assert embedder.sees("猫能吃葡萄吗") and embedder.sees("word " * 100)
     assert not embedder.sees("word " * 200) and not embedder.sees(" " * 10_000 + "word")
@@ -33,7 +37,7 @@ def test_an_embedder_knows_what_it_cannot_see(embedder, load_model):
 
 def test_a_folder_serves_as_a_model(load_model, tmp_path):
     original = load_model("Xenova/all-MiniLM-L6-v2")
-    copy = load_embedder(str(EmbedderSettings().cache_dir / original.name), tmp_path)
+    copy = load_embedder(str(EmbedderSettings().cache_dir / "Xenova--all-MiniLM-L6-v2"), tmp_path)
     assert copy.embed("Hi") @ original.embed("Hi") == pytest.approx(1)
     with pytest.raises(StartupError, match=r"no tokenizer\.json"):
         load_embedder(str(tmp_path), tmp_path / "cache")

@@ -17,7 +17,7 @@ LONGEST_TOKEN = 32
 
 class OnnxEmbedder:
     def __init__(self, folder: Path) -> None:
-        self.name = folder.name
+        self.name = f"{folder.name}/lower-case"
         options = onnxruntime.SessionOptions()
         # Requests run side by side, so each gets one core and none spins while it waits.
         options.intra_op_num_threads = 1
@@ -45,7 +45,8 @@ class OnnxEmbedder:
         return len(ids) < self._window and self._unknown.isdisjoint(ids)
 
     def _encode(self, text: str) -> Encoding:
-        return self._tokenizer.encode(text[: self._window * LONGEST_TOKEN])
+        """In lower case: as written, "Who wrote Emma?" has a cosine of 0.54 with "who wrote emma"."""
+        return self._tokenizer.encode(text[: self._window * LONGEST_TOKEN].lower())
 
 
 def _read(file: Path) -> Any:
