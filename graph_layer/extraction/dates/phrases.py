@@ -1,0 +1,100 @@
+"""Finds the phrases that name a time, and reads their words as numbers."""
+
+import re
+import string
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+from cache_policies.guards.numerals import in_digits
+from cache_policies.language import Lexicon
+
+LISTS = Lexicon("graph_layer.extraction.dates")
+
+Values = dict[str, tuple[int, int]]
+"""The lowest and highest number that each group of a rule stands for: spring is the months 3 to 5."""
+
+_SHAPES = {**{each: each.lower() for each in string.ascii_letters}, **dict.fromkeys(string.digits, "0")}
+_CUE_BYTES = bytes(ord(_SHAPES.get(chr(byte), " ")) for byte in range(256))
+
+
+@dataclass(frozen=True)
+class Phrase:
+    kind: str
+    span: tuple[int, int]
+    values: Values
+
+
+@dataclass(eq=False)
+class _Rule:
+    kind: str
+    source: str
+    language: dict[str, Any]
+    tables: dict[str, Values]
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        source, replaced = re.sub(r"\n *", "", self.source), 1
+        while replaced:
+            source = re.sub(r"(?<!\?P)<([a-z_]+)>", r"(?P<\1>{\1})", source)
+            source, replaced = re.subn(r"\{([a-z_]+)\}", lambda name: f"(?:{self._fragment(name[1])})", source)
+        return re.compile(self.language["start"] + f"(?:{source})", re.ASCII | re.IGNORECASE)
+
+    def _fragment(self, name: str) -> str:
+        if name in self.tables:
+            return "|".join(sorted(self.tables[name], key=len, reverse=True))
+        return re.sub(r"\n *", "", self.language["fragments"][name])
+
+    def read(self, found: re.Match[str]) -> Phrase:
+        groups = {name: words.lower() for name, words in found.groupdict().items() if words}
+        span = found.span("it" if groups.pop("it", None) else 0)
+        return Phrase(self.kind, span, {name: self._value(name, words) for name, words in groups.items()})
+
+    def _value(self, name: str, words: str) -> tuple[int, int]:
+        if listed := self.tables.get(name.removeprefix("last_"), {}).get(words):
+            return listed
+        digits = re.findall(r"\d+", words if words.isdigit() else in_digits(words.replace("〇", "零"))) or ["0"]
+        # 两三天 is two or three days, but 二零二三年 is one year.
+        digits = digits if name == "count" else ["".join(digits)]
+        return int(digits[0]), int(digits[-1])
+
+
+def phrases(text: str) -> list[Phrase]:
+    """In order. Of two that overlap, the earlier and then the longer is kept."""
+    rules = _rules()
+    cues = set(text.encode("ascii", "replace").translate(_CUE_BYTES).decode().split())
+    if not text.isascii():
+        cues.update(text)
+    cued = sorted({each for cue in rules.keys() & cues for each in rules[cue]})
+    found = [rule.read(each) for _, rule in cued for each in rule.pattern.finditer(text)]
+    kept: list[Phrase] = []
+    for phrase in sorted(found, key=lambda each: (each.span[0], -each.span[1])):
+        if not kept or phrase.span[0] >= kept[-1].span[1]:
+            kept.append(phrase)
+    return [phrase for phrase in kept if phrase.kind != "nothing"]
+
+
+@cache
+def _rules() -> dict[str, list[tuple[int, _Rule]]]:
+    """By cue, each with its place in the files."""
+    rules = defaultdict(list)
+    place = 0
+    for language in LISTS.languages.values():
+        tables = {name: _table(rows) for name, rows in language["words"].items()}
+        for listed in language["rules"]:
+            cues = [cue for each in listed["cues"].split() for cue in (tables[each[1:]] if each[0] == "@" else [each])]
+            for source in listed["patterns"]:
+                place += 1
+                rule = _Rule(listed["kind"], source, language, tables)
+                for cue in cues:
+                    rules[cue].append((place, rule))
+    return dict(rules)
+
+
+def _table(rows: dict[str, str]) -> Values:
+    return {
+        words: (int(value.split("..")[0]), int(value.split("..")[-1]))
+        for value, row in rows.items()
+        for words in row.split(", ")
+    }

@@ -1,0 +1,170 @@
+"""Reads each phrase with the words around it: their tense, and those that make a range."""
+
+import re
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from itertools import pairwise
+from math import inf, isinf
+
+from graph_layer.extraction.dates.days import DAY, Days, Tense, days
+from graph_layer.extraction.dates.phrases import LISTS, Phrase, phrases
+
+LONGEST_READ = 8_000
+_NEARBY = 100
+_EPOCH = datetime(1970, 1, 1)
+_SENTENCE_END = re.compile(r"[.!?;](?!\w)|[。\n]", re.ASCII)
+# One character for another, so that spans hold for the original text.
+_PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans("’–—\xa0\u202f\u3000", "'--   ")
+_UNPLAIN = re.compile(f"[{''.join(map(chr, _PLAIN))}]")
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    start: float
+    end: float
+    """The first second after it."""
+    span: tuple[int, int]
+    """Where its words stand in the text."""
+    relative: bool
+    """Its meaning depends on when it was said."""
+    label: str
+
+
+def periods(text: str, said_at: float) -> list[Period]:
+    return _periods(_plain(text), said_at, asked=False)
+
+
+def asked_range(question: str, now: float) -> Period | None:
+    """The time that a question limits itself to. An open end is infinite."""
+    text = _plain(question)
+    found = [_opened(text, period) for period in _joined(text, _periods(text, now, asked=True))]
+    if not found:
+        return None
+    start, end = max(each.start for each in found), min(each.end for each in found)
+    # "After March but before June" narrows, where "in March or in June" widens.
+    if start >= end or not any(isinf(each.end - each.start) for each in found):
+        start, end = min(each.start for each in found), max(each.end for each in found)
+    return _period(start, end, (found[0].span[0], found[-1].span[1]), any(each.relative for each in found))
+
+
+def _plain(text: str) -> str:
+    text = text[:LONGEST_READ]
+    return text if text.isascii() else _UNPLAIN.sub(lambda found: found[0].translate(_PLAIN), text)
+
+
+def _periods(text: str, said_at: float, *, asked: bool) -> list[Period]:
+    if not (found := phrases(text)):
+        return []
+    try:
+        now = _EPOCH + timedelta(seconds=said_at)
+    except (ValueError, OverflowError):
+        now, found = _EPOCH, [phrase for phrase in found if not _relative(phrase)]
+    meant = [days(phrase, now, _tense(text, phrase, asked=asked)) for phrase in found]
+    relative = [_relative(phrase) for phrase in found]
+    for index, (first, second) in enumerate(pairwise(found)):
+        # In "from March to May 2023", one end says which year the other is in.
+        if not _linked(text, first.span, second.span) or not (one := meant[index]) or not (other := meant[index + 1]):
+            continue
+        if _floats(second) and second.kind == first.kind:
+            meant[index + 1] = days(second, datetime.combine(one.start, time()), "future")
+            relative[index + 1] = relative[index]
+        elif _floats(first) and second.kind == first.kind:
+            meant[index] = days(first, datetime.combine(other.end - DAY, time()), "past")
+            relative[index] = relative[index + 1]
+    return [
+        _period(_seconds(each.start), _seconds(each.end), phrase.span, depends)
+        for phrase, each, depends in zip(found, meant, relative, strict=True)
+        if each
+    ]
+
+
+def _relative(phrase: Phrase) -> bool:
+    return phrase.values.keys().isdisjoint(("year", "decade"))
+
+
+def _floats(phrase: Phrase) -> bool:
+    """Nothing in its own words says which March or which Friday."""
+    recurs = phrase.kind in ("calendar", "weekday", "day_of_month")
+    return recurs and _relative(phrase) and not any(name.endswith("shift") for name in phrase.values)
+
+
+def _tense(text: str, phrase: Phrase, *, asked: bool) -> Tense:
+    """That of the sentence's last cue before the phrase, or else of its first cue after it."""
+    if not _relative(phrase) or phrase.kind in ("named_day", "shifted", "ago", "stretch"):
+        return ""
+    start, end = phrase.span
+    before = _SENTENCE_END.split(text[max(0, start - _NEARBY) : start].lower())[-1]
+    after = _SENTENCE_END.split(text[end : end + _NEARBY].lower())[0]
+    tenses: tuple[Tense, ...] = ("past", "future", "present")
+    cues = [(cue.end(), -cue.start(), each) for each in tenses for cue in LISTS.pattern(each).finditer(before)]
+    cues = cues or [(-cue.start(), cue.end(), each) for each in tenses if (cue := LISTS.pattern(each).search(after))]
+    tense = max(cues)[2] if cues else ""
+    looks_ahead = tense == "future" or (tense == "present" and phrase.kind == "weekday")
+    return "past" if asked and not looks_ahead and phrase.kind != "ahead" else tense
+
+
+def _linked(text: str, first: tuple[int, int], second: tuple[int, int]) -> bool:
+    between = text[first[1] : second[0]].lower()
+    if LISTS.pattern("to").fullmatch(between):
+        return True
+    return bool(LISTS.pattern("and").fullmatch(between) and _marked(text, (first[0], second[1]), "between"))
+
+
+def _marked(text: str, span: tuple[int, int], marker: str) -> tuple[int, int] | None:
+    """The span with the marker's words, if they lead up to it or trail it."""
+    start, end = span
+    lead = LISTS.pattern(f"{marker}_lead").search(text[max(0, start - 30) : start].lower())
+    trail = LISTS.pattern(f"{marker}_trail").match(text[end : end + 30].lower())
+    if not lead and not trail:
+        return None
+    return start - (len(lead[0]) if lead else 0), end + (len(trail[0]) if trail else 0)
+
+
+def _joined(text: str, found: list[Period]) -> list[Period]:
+    joined: list[Period] = []
+    for period in found:
+        if joined and _linked(text, joined[-1].span, period.span):
+            first = joined.pop()
+            span = first.span[0], period.span[1]
+            span = _marked(text, span, "between") or _marked(text, span, "since") or span
+            start, end = min(first.start, period.start), max(first.end, period.end)
+            period = _period(start, end, span, first.relative or period.relative)
+        joined.append(period)
+    return joined
+
+
+def _opened(text: str, period: Period) -> Period:
+    ranges = {
+        "until": (-inf, period.end),
+        "since": (period.start, inf),
+        "before": (-inf, period.start),
+        "after": (period.end, inf),
+    }
+    for marker, (start, end) in ranges.items():
+        if span := _marked(text, period.span, marker):
+            return _period(start, end, span, period.relative)
+    return period
+
+
+def _seconds(day: date) -> float:
+    return (day - _EPOCH.date()).total_seconds()
+
+
+def _day(seconds: float) -> date:
+    return _EPOCH.date() + timedelta(seconds=seconds)
+
+
+def _period(start: float, end: float, span: tuple[int, int], relative: bool) -> Period:
+    if isinf(start):
+        label = "any time" if isinf(end) else f"before {_day(end)}"
+    else:
+        label = f"since {_day(start)}" if isinf(end) else _label(Days(_day(start), _day(end)))
+    return Period(start, end, span, relative, label)
+
+
+def _label(whole: Days) -> str:
+    width = len("yyyy-mm-dd")
+    if whole.start.day == whole.end.day == 1:
+        width = len("yyyy" if whole.start.month == whole.end.month == 1 else "yyyy-mm")
+    first, last = whole.start.isoformat()[:width], (whole.end - DAY).isoformat()[:width]
+    return first if first == last else f"{first} to {last}"
