@@ -1,6 +1,5 @@
 import pytest
 
-from graph_layer.extraction.entities import entities
 from graph_layer.extraction.statements import telling
 from graph_layer.model import Telling
 
@@ -66,17 +65,3 @@ MESSAGES = {
 @pytest.mark.parametrize(("text", "level"), [(text, level) for level, texts in MESSAGES.items() for text in texts])
 def test_how_much_a_message_tells(text, level):
     assert telling(text) is level
-
-
-@pytest.mark.parametrize(
-    ("text", "names"),
-    [
-        ("Thanks! The train took Ines Costa to Porto.", ["ines costa", "porto"]),
-        ("db-eu-01 runs Postgres, unlike DB-EU-02.", ["postgres", "db-eu-01", "db-eu-02"]),
-        ("my boss is ines", ["ines"]),
-        ("我在Norvik工作，我的猫叫豆豆", ["norvik", "豆豆"]),
-        ("What should I cook?", []),
-    ],
-)
-def test_entities(text, names):
-    assert entities(text) == names

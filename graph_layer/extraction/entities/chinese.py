@@ -1,0 +1,73 @@
+"""Names in Chinese. The segmenter's tags alone take many ordinary words for names, and miss new ones."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache
+from itertools import takewhile
+
+import rjieba
+
+from cache_policies.language import HAN
+from graph_layer.extraction.entities.keys import LISTS, key, known
+
+_HAN = re.compile(f"[{HAN}]+(?:·[{HAN}]+)*")
+_TITLE = re.compile(r"《([^《》\n]{1,40})》")
+_PROPER_TAGS = ("nr", "ns", "nt", "nz")
+_FUNCTION_TAGS = ("r", "u", "p", "c", "d", "y", "e", "f", "s", "t", "m", "q", "zg")
+
+
+def names(text: str) -> list[str]:
+    found = _TITLE.findall(text)
+    for clause in _HAN.findall(unicodedata.normalize("NFKC", _TITLE.sub(" ", text))):
+        tagged = rjieba.tag(clause)
+        introduced = (next(filter(None, each.groups())) for each in _introduced().finditer(clause))
+        whole = [*filter(may_be_name, introduced), *_institutions(tagged), *_transcribed(tagged)]
+        single = (word for word, tag in tagged if _is_name(word, tag))
+        found += [word for word in single if key(word) in known() or not any(word in each for each in whole)] + whole
+    return found
+
+
+def may_be_name(words: str) -> bool:
+    """For characters that stand where a name would."""
+    if words in known():
+        return True
+    if words in LISTS.words("not_names") or LISTS.pattern("not_in_name").search(words):
+        return False
+    # A doubled character is a pet name, whatever its tag.
+    return not any(len(set(word)) > 1 and tag.startswith(_FUNCTION_TAGS) for word, tag in rjieba.tag(words))
+
+
+@cache
+def _introduced() -> re.Pattern[str]:
+    surnames = "|".join(sorted(LISTS.words("surnames"), key=len, reverse=True))
+    return re.compile(LISTS.pattern("named").pattern.replace("{surname}", f"(?:{surnames})"))
+
+
+def _is_name(word: str, tag: str) -> bool:
+    if word in known():
+        return True
+    if len(word) < 2 or not tag.startswith(_PROPER_TAGS) or not may_be_name(word):
+        return False
+    surnamed = word[0] in LISTS.words("surnames") or word[:2] in LISTS.words("surnames")
+    transcribed = len(word) > 2 and sum(each not in LISTS.words("transcribing") for each in word) < len(word) // 2
+    return tag in ("ns", "nt") or transcribed or (surnamed and tag != "nz" and len(word) <= 4)
+
+
+def _in_compound(token: tuple[str, str]) -> bool:
+    word, tag = token
+    return tag.startswith(("n", "j", "x", "vn")) and word not in LISTS.words("roles")
+
+
+def _institutions(tagged: list[tuple[str, str]]) -> Iterator[str]:
+    """Nouns that end in a word such as 公司 or 医院."""
+    for index, (word, _) in enumerate(tagged):
+        if word in LISTS.words("heads"):
+            before = [*takewhile(_in_compound, reversed(tagged[max(0, index - 4) : index]))][::-1]
+            if before and (word.endswith("有限公司") or before[0][1] in ("ng", "x") or _is_name(*before[0])):
+                yield "".join(each for each, _ in before) + word
+
+
+def _transcribed(tagged: list[tuple[str, str]]) -> Iterator[str]:
+    """A foreign name has a dot between its parts."""
+    return (tagged[index - 1][0] + tagged[index + 1][0] for index, (word, _) in enumerate(tagged) if word == "·")
