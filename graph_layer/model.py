@@ -8,6 +8,7 @@ from typing import Literal
 
 from cache_policies.eviction import Usage
 from cache_policies.keys import digest
+from graph_layer.passages import passage_id, spans
 
 MemoryKind = Literal["message", "fact", "summary", "document"]
 EdgeKind = Literal["follows", "answers", "in", "mentions"]
@@ -38,6 +39,16 @@ class Message:
 def spoken(name: str | None, text: str) -> str:
     """What is embedded and indexed: questions name the speaker, who only says "I"."""
     return f"{name}: {text}" if name else text
+
+
+def passage_texts(name: str | None, text: str) -> list[str]:
+    """What each of a memory's vectors is made from."""
+    return [spoken(name, text[start:end]) for start, end in spans(text)]
+
+
+def passage_ids(memory_id: str, text: str) -> list[str]:
+    """What each of a memory's vectors is stored under."""
+    return [passage_id(memory_id, number) for number in range(len(spans(text)))]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What the memory needs of a database. Every call takes the owner, by id, and sees nobody else's rows."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -35,10 +35,13 @@ class MemoryStore(Protocol):
         """The id of the memory that last joined the conversation."""
 
     def awaits_vectors(self, owner: str, version: int, ignored: Collection[str]) -> bool:
-        """Whether any statement made after `version` has no vector yet."""
+        """Whether any statement made after `version` still lacks a vector."""
 
-    def add(self, owner: str, node: Node, identity: str, vector: Vector | None, sources: Collection[str]) -> None:
-        """Without a vector, queues the work of making one. Deleting any of the `sources` deletes this too."""
+    def vectors(self, owner: str, texts: Collection[str]) -> dict[str, Vector]:
+        """The finished vectors of the memories that have these texts, by what each was made from."""
+
+    def add(self, owner: str, node: Node, identity: str, vectors: Sequence[Vector], sources: Collection[str]) -> None:
+        """Without a vector for each passage, queues their making. Deleting any of the `sources` deletes this too."""
 
     def update(
         self, owner: str, memory: Memory, edges: Collection[Edge] = (), sources: Collection[str] = (), /

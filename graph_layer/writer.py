@@ -1,4 +1,4 @@
-"""Turns exchanges and imported messages into linked nodes."""
+"""Turns exchanges into linked nodes."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from cache_policies.ports import Clock, Vector
 from graph_layer.blocks import SPEAKERS, places, without_blocks
 from graph_layer.extraction.entities import entities
 from graph_layer.extraction.statements import asks, telling
-from graph_layer.model import Basis, Dialogue, Edge, Memory, Message, Node, Owner, Telling
+from graph_layer.model import Basis, Dialogue, Edge, Memory, Message, Node, Telling
 from graph_layer.reader import Recall, Replay
 from graph_layer.store import MemoryStore
 from graph_layer.word_index import terms
@@ -97,7 +97,7 @@ class MemoryWriter:
                 if exchange.regenerated and question:
                     retired = {*retired, *self._store.replies(owner, question)}
                 message = Message("assistant", reply)
-                added = self._put(owner, message, conversation, Telling.NOTHING, None, question, sources)
+                added = self.put(owner, message, conversation, Telling.NOTHING, (), question, sources)
                 basis = replace(basis, reply=added)
                 for old in self._store.get(owner, {*retired} - {added} if exchange.current else {added}).values():
                     self._store.update(owner, replace(old, current=False))
@@ -115,32 +115,6 @@ class MemoryWriter:
             said = self._say(dialogue, _conversation(dialogue, answer), vector)
         return replace(basis, question=(*basis.question, *said))
 
-    def add(self, owner: Owner, conversation: str, messages: Sequence[Message], vectors: Sequence[Vector]) -> list[str]:
-        """Imports messages whose text is already `remembered`. One that is known keeps its id."""
-        ids = []
-        with self._store.transaction(owner):
-            self._store.undelete(owner.id, [message.text for message in messages])
-            for message, vector in zip(messages, vectors, strict=True):
-                # In a transcript of named speakers, nothing says which of them is the user.
-                own = message.role == "user" and message.name is None
-                tells = min(telling(message.text), Telling.STANDING if own else Telling.PERSONAL)
-                if message.role == "assistant":
-                    tells = min(tells, Telling.SOMETHING)
-                question = self._question_before(owner.id, conversation) if message.role == "assistant" else None
-                repeats = question and not set(terms(question.text)).isdisjoint(terms(message.text))
-                sources = [question.id] if question and repeats else []
-                ids.append(
-                    self._put(
-                        owner.id, message, conversation, tells, vector, question.id if question else None, sources
-                    )
-                )
-        return ids
-
-    def _question_before(self, owner: str, conversation: str) -> Memory | None:
-        latest = self._store.latest(owner, conversation)
-        found = self._store.get(owner, [latest] if latest else []).values()
-        return next((memory for memory in found if memory.role == "user"), None)
-
     def _say(self, dialogue: Dialogue, conversation: str, vector: Vector | None) -> tuple[str, ...]:
         """Stores the user's messages that have had no answer yet."""
         owner, said = dialogue.owner.id, []
@@ -149,21 +123,22 @@ class MemoryWriter:
             text = _own_words(message)
             if text and not self._store.deleted(owner, [text], since=self._clock() - RESENT_WITHIN):
                 self._store.undelete(owner, [text])
-                # Any other text's vector is made later, from the queue.
-                own = vector if at == dialogue.asked and MASK not in text else None
-                said.append(self._put(owner, replace(message, text=text), conversation, telling(text), own))
+                # Any other text's vectors are made later, from the queue, and so are all those of a long one.
+                own = [vector] if vector is not None and at == dialogue.asked and MASK not in text else []
+                said.append(self.put(owner, replace(message, text=text), conversation, telling(text), own))
         return tuple(said)
 
-    def _put(
+    def put(
         self,
         owner: str,
         message: Message,
         conversation: str,
         tells: Telling,
-        vector: Vector | None,
+        vectors: Sequence[Vector],
         question: str | None = None,
         sources: Collection[str] = (),
     ) -> str:
+        """Stores one message at the end of its conversation, within the owner's transaction."""
         now, identity = self._clock(), _identity(message, question)
         said_at = now if message.created_at is None else message.created_at
         known, previous = self._store.by_identity(owner, identity), self._store.latest(owner, conversation)
@@ -194,7 +169,7 @@ class MemoryWriter:
         )
         edges += [Edge("mentions", f"entity:{name}") for name in entities(message.text)]
         node = Node(memory, tuple(edges), Usage(now, now, importance=IMPORTANCE[tells]))
-        self._store.add(owner, node, identity, vector, sources)
+        self._store.add(owner, node, identity, vectors, sources)
         return memory.id
 
     def _keep_blocks(self, exchange: Exchange) -> bool:

@@ -15,6 +15,7 @@ from cache_policies.processors import Processors
 from cache_policies.rules import Regenerations, Rules
 from cache_policies.semantic import SemanticTier
 from graph_layer.graphs import Graphs
+from graph_layer.importer import Importer
 from graph_layer.reader import MemoryReader
 from graph_layer.writer import MemoryWriter
 from proxy import data_folder, plugins
@@ -58,6 +59,7 @@ class Services:
     judge: Judge | None
     pipeline: Pipeline
     stages: Stages
+    importer: Importer
     entries: SqlEntries
     catalogue: Catalogue
     vectors: SqlVectors
@@ -104,6 +106,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         judge = Judge(settings.cache, upstreams, entries, clock, random.Random()) if settings.cache.judge else None
         threads = Threads()
         at_exit(threads.close)
+        importer = Importer(memories, stages.writer, lambda texts: threads.importing.map(stages.embedder.embed, texts))
         credentials = Credentials(SqlCredentials(db), clock)
 
         upkeep = [
@@ -129,6 +132,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             judge=judge,
             pipeline=Pipeline(stages, threads, credentials, judge, settings.server.deadline),
             stages=stages,
+            importer=importer,
             entries=entries,
             catalogue=Catalogue(memories),
             vectors=vectors,

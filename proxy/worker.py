@@ -56,9 +56,9 @@ def embed_waiting(vectors: SqlVectors, embedder: Embedder) -> bool:
     jobs = vectors.waiting(BATCH)
     for job in jobs:
         try:
-            vector = embedder.embed(job.text)
+            made = [embedder.embed(text) for text in job.texts]
         except Exception:
             vectors.fail(job)
             raise
-        vectors.finish(job, vector)
+        vectors.finish(job, made)
     return bool(jobs)

@@ -7,7 +7,7 @@ from uuid import uuid4
 from fastapi import APIRouter, Depends, Request
 
 from graph_layer.blocks import SPEAKERS, estimate_tokens
-from graph_layer.model import Memory, MemoryKind, Message, Owner, spoken
+from graph_layer.model import Memory, MemoryKind, Message, Owner
 from graph_layer.writer import remembered
 from proxy.api.access import Cursor, Deleted, Limit, Listing, Proxy, Results, Tenant, TenantRoute
 from proxy.api.models import Added, MemoryView, NewMessages, Search
@@ -17,8 +17,6 @@ from proxy.errors import RequestError, invalid
 
 router = APIRouter(prefix="/api", route_class=TenantRoute)
 
-# Each batch is a short transaction, so that live requests get their turn.
-IMPORT_BATCH = 32
 DEFAULT_TOP_K = 10
 
 
@@ -33,19 +31,15 @@ DefaultUser = Annotated[str | None, Depends(_default_user)]
 
 @router.post("/memories")
 def add_memories(body: NewMessages, proxy: Proxy, tenant: Tenant, default: DefaultUser) -> Results[Added]:
-    owner, stages = _owner(tenant, body.user_id, body.space, default), proxy.stages
-    conversation = body.conversation_id or uuid4().hex
-    kept = [
-        (at, Message(each.role, text, each.name, each.created_at.timestamp() if each.created_at else None))
+    owner = _owner(tenant, body.user_id, body.space, default)
+    kept = {
+        at: Message(each.role, text, each.name, each.created_at.timestamp() if each.created_at else None)
         for at, each in enumerate(body.messages)
         if each.role in SPEAKERS and (text := remembered(each.content))
-    ]
-    ids: dict[int, str] = {}
-    for start in range(0, len(kept), IMPORT_BATCH):
-        places, batch = zip(*kept[start : start + IMPORT_BATCH], strict=True)
-        vectors = [stages.embedder.embed(spoken(message.name, message.text)) for message in batch]
-        ids.update(zip(places, stages.writer.add(owner, conversation, batch, vectors), strict=True))
-    stages.graphs.trim(owner.id)
+    }
+    added = proxy.importer.add_messages(owner, body.conversation_id or uuid4().hex, kept.values())
+    ids = dict(zip(kept, added, strict=True))
+    proxy.stages.graphs.trim(owner.id)
     return Results(results=[Added(id=ids.get(at)) for at in range(len(body.messages))])
 
 

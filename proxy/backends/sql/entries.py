@@ -58,7 +58,7 @@ class SqlEntries:
             change_log.log(self._db, "entry", [(entry.key, "")])
             items.derive(self._db, entry.id, sources)
             if entry.question:
-                self._vectors.add(entry.id, entry.scope, entry.vector)
+                self._vectors.add(entry.id, entry.scope, [] if entry.vector is None else [entry.vector])
 
     def rebase(self, entry_id: str, basis: str, sources: Collection[str] = ()) -> None:
         with self._db.write():

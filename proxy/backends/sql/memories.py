@@ -3,17 +3,17 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import Row, bindparam, select
+from sqlalchemy import Row, bindparam, exists, func, select
 
 from cache_policies.eviction import Usage
 from cache_policies.keys import digest
 from cache_policies.ports import Changes, Vector
-from graph_layer.model import Block, Edge, Memory, Node, Owner, Telling
+from graph_layer.model import Block, Edge, Memory, Node, Owner, Telling, passage_ids, passage_texts
 from proxy.backends.sql import change_log, items
 from proxy.backends.sql.database import Database
 from proxy.backends.sql.schema import blocks, edges, jobs, memories, owners, tombstones
@@ -104,13 +104,24 @@ class SqlMemories:
         rows = self.db.rows(query.where(memories.c.owner == owner, memories.c.stated > version))
         return any(row.id not in ignored for row in rows)
 
-    def add(self, owner: str, node: Node, identity: str, vector: Vector | None, sources: Collection[str]) -> None:
+    def vectors(self, owner: str, texts: Collection[str]) -> dict[str, Vector]:
+        said = (memories.c.name, memories.c.text)
+        query = select(func.min(memories.c.id), *said).filter_by(owner=owner).group_by(*said)
+        finished = query.where(~exists().where(jobs.c.item == memories.c.id, jobs.c.kind == EMBED))
+        digests = [self.text_digest(owner, text) for text in texts]
+        made_from: dict[str, str] = {}
+        with self.db.read():
+            for item, name, text in self.db.rows_in(finished, memories.c.text_digest, digests):
+                made_from.update(zip(passage_ids(item, text), passage_texts(name, text), strict=True))
+            return {made_from[item]: each.vector for item, each in self._vectors.get(owner, made_from).items()}
+
+    def add(self, owner: str, node: Node, identity: str, vectors: Sequence[Vector], sources: Collection[str]) -> None:
         memory = node.memory
         row = {name: getattr(memory, name) for name in _FIELDS} | items.usage_columns(node.usage)
         row |= {"owner": owner, "identity": identity, "text_digest": self.text_digest(owner, memory.text)}
         self.db.run(memories.insert(), [row])
         self._link(owner, memory.id, node.edges)
-        self._vectors.add(memory.id, owner, vector)
+        self._vectors.add(memory.id, owner, vectors, len(passage_ids(memory.id, memory.text)))
         items.derive(self.db, memory.id, sources)
 
     def update(
@@ -128,8 +139,8 @@ class SqlMemories:
 
     def evict(self, owner: str, ids: Collection[str]) -> None:
         with self.db.write():
-            found = self.get(owner, ids).keys()
-            items.detach(self.db, found)
+            found = self.get(owner, ids)
+            items.detach(self.db, [item for each in found.values() for item in passage_ids(each.id, each.text)])
             self.db.run_in(edges.delete(), edges.c.source, found)
             self.db.run_in(edges.delete().filter_by(owner=owner), edges.c.target, found)
             self.db.run_in(memories.delete(), memories.c.id, found)

@@ -16,7 +16,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "1"
+REVISION = "2"
 
 metadata = MetaData()
 
@@ -161,7 +161,7 @@ verdicts = Table(
     _required("judged_at", Double, index=True),
 )
 
-# The item is an entry or a memory, and the shelf is its scope or its owner.
+# The item is an entry or a memory's passage, and the shelf is its scope or its owner.
 vectors = Table(
     "vectors",
     metadata,

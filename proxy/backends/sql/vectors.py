@@ -1,13 +1,14 @@
 """The vectors of entries and memories, and the durable queue of those still to be made."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from sqlalchemy import bindparam, func, literal, select
 
 from cache_policies.ports import Changes, Vector
-from graph_layer.model import spoken
+from graph_layer.model import passage_texts
+from graph_layer.passages import passage_id
 from proxy.backends.sql import change_log
 from proxy.backends.sql.database import Database
 from proxy.backends.sql.schema import changes, entries, jobs, memories, vectors
@@ -27,7 +28,8 @@ class Shelved:
 class EmbedJob:
     item: str
     shelf: str
-    text: str
+    texts: list[str]
+    """An entry's question, or a memory's passages."""
 
 
 def from_bytes(data: bytes) -> Vector:
@@ -51,14 +53,13 @@ class SqlVectors:
                 items = select(literal(EMBED), table.c.id, literal(0)).where(text != "")
                 self.db.run(jobs.insert().from_select(["kind", "item", "attempts"], items))
 
-    def add(self, item: str, shelf: str, vector: Vector | None) -> None:
-        """Without a vector, queues the work of making one."""
-        if vector is None:
+    def add(self, item: str, shelf: str, made: Sequence[Vector], needed: int = 1) -> None:
+        """With fewer than are needed, queues the work of making them all. These serve until then."""
+        if len(made) < needed:
             self.db.run(jobs.insert(), [{"kind": EMBED, "item": item, "attempts": 0}])
-            return
-        data = vector.astype("<f4").tobytes()
-        self.db.run(vectors.insert(), [{"item": item, "shelf": shelf, "vector": data}])
-        change_log.log(self.db, "vector", [(item, shelf)])
+        data = {passage_id(item, number): each.astype("<f4").tobytes() for number, each in enumerate(made)}
+        self.db.run(vectors.insert(), [{"item": key, "shelf": shelf, "vector": each} for key, each in data.items()])
+        change_log.log(self.db, "vector", [(key, shelf) for key in data])
 
     def count(self, shelf: str | None = None) -> int:
         return int(self.db.value(_COUNT if shelf is None else _COUNT_ON_SHELF, shelf=shelf))
@@ -75,25 +76,26 @@ class SqlVectors:
 
     def waiting(self, limit: int) -> list[EmbedJob]:
         """Work that has failed comes last, so that it holds nothing up."""
-        shelf, text = (
-            func.coalesce(memories.c.owner, entries.c.scope),
-            func.coalesce(memories.c.text, entries.c.question),
-        )
+        shelf = func.coalesce(memories.c.owner, entries.c.scope)
         query = (
-            select(jobs.c.item, shelf, memories.c.name, text)
+            select(jobs.c.item, shelf, memories.c.name, memories.c.text, entries.c.question)
             .outerjoin(memories, memories.c.id == jobs.c.item)
             .outerjoin(entries, entries.c.id == jobs.c.item)
             .where(jobs.c.kind == EMBED)
             .order_by(jobs.c.attempts, jobs.c.position)
             .limit(limit)
         )
-        return [EmbedJob(item, shelf, spoken(name, text)) for item, shelf, name, text in self.db.rows(query)]
+        return [
+            EmbedJob(item, shelf, [question] if text is None else passage_texts(name, text))
+            for item, shelf, name, text, question in self.db.rows(query)
+        ]
 
-    def finish(self, job: EmbedJob, vector: Vector) -> None:
+    def finish(self, job: EmbedJob, made: Sequence[Vector]) -> None:
         with self.db.write():
             # The job is gone if its item was deleted meanwhile.
             if self.db.run(jobs.delete().filter_by(item=job.item, kind=EMBED)):
-                self.add(job.item, job.shelf, vector)
+                self.db.run(vectors.delete().filter_by(item=job.item))
+                self.add(job.item, job.shelf, made)
 
     def fail(self, job: EmbedJob) -> None:
         self.db.run(jobs.update().filter_by(item=job.item, kind=EMBED).values(attempts=jobs.c.attempts + 1))

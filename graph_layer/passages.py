@@ -1,0 +1,47 @@
+"""Cuts a long text into passages: stretches that the embedder reads whole, and that are ranked one by one."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from cache_policies.language import UNSPACED
+
+# In English letters, about the default embedder's 128 tokens. A Chinese character counts as three.
+LONGEST = 520
+# Of one memory. What follows them is kept, but cannot be found.
+MOST = 200
+
+_BREAKS = [re.compile(each) for each in (r"\n\s*\n", r"\n|[.!?]['\")*]*\s|[。！？]", r"[,;:]\s|[，；、]", r"\s")]
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+_VISIBLE = re.compile(r"\S")
+
+Span = tuple[int, int]
+
+
+def spans(text: str, longest: int = LONGEST, most: int | None = MOST) -> list[Span]:
+    """Stored vectors are numbered by these, so a change here needs a migration."""
+    return list(islice(_cut(text, longest), most)) or [(0, len(text))]
+
+
+def passage_id(memory_id: str, number: int) -> str:
+    return f"{memory_id}.{number}" if number else memory_id
+
+
+def memory_id_of(passage: str) -> str:
+    return passage.partition(".")[0]
+
+
+def _cut(text: str, longest: int) -> Iterator[Span]:
+    end = 0
+    while visible := _VISIBLE.search(text, end):
+        start = visible.start()
+        window = text[start : start + longest]
+        room = longest * len(window) // (len(window) + 2 * len(_UNSPACED.findall(window)))
+        end = len(text) if len(text) - start <= room else _last_break(text, start + room // 3, start + room)
+        yield start, start + len(text[start:end].rstrip())
+
+
+def _last_break(text: str, earliest: int, latest: int) -> int:
+    """After a paragraph if there is one, or else a sentence, a clause or a word."""
+    ends = ([found.end() for found in pattern.finditer(text, earliest, latest)] for pattern in _BREAKS)
+    return next(filter(None, ends), [latest])[-1]

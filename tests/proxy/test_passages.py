@@ -1,0 +1,120 @@
+"""A long message is one memory, with a vector for each passage."""
+
+import threading
+
+import pytest
+from alembic import command, config
+from sqlalchemy import create_engine
+
+from graph_layer.model import Owner
+from graph_layer.passages import MOST, spans
+from tests.harness import assistant, user
+
+FILLER = "The quarterly figures were discussed at length, and the budget was approved. " * 20
+LONG = FILLER + "\n\nAt the end, my kitten fell ill and had to see the vet."
+CHINESE = "会上详细讨论了季度数据，预算也获得了批准。" * 16 + "\n\n最后，我的小猫生病了，只好去看兽医。"
+ABOUT_ITS_END = "sick cat at the animal doctor"
+
+
+def cosine(proxy, query, **fields):
+    return proxy.api("POST", "/search", {"query": query, "strategy": "vector", **fields})["results"][0]["score"]
+
+
+def best_cosine(embedder, text, query):
+    return pytest.approx(max(embedder.embed(text[a:b]) @ embedder.embed(query) for a, b in spans(text)), abs=1e-4)
+
+
+@pytest.mark.parametrize("ram_mb", [1024, 0])
+@pytest.mark.parametrize(("text", "query"), [(LONG, ABOUT_ITS_END), (CHINESE, "猫咪看病")], ids=["en", "zh"])
+def test_the_end_of_an_import_is_found_and_deletion_leaves_no_vector(stopped, embedder, text, query, ram_mb):
+    proxy = stopped.start(storage={"ram_mb": ram_mb})
+    proxy.remember(text)
+    assert proxy.search(query) == [text]
+    assert cosine(proxy, query) == best_cosine(embedder, text, query)
+    assert proxy.services.vectors.count() == len(spans(text)) > 1
+    proxy.forget(text)
+    assert proxy.services.vectors.count() == proxy.services.milvus.count() == 0
+
+
+def test_a_chats_long_message_and_reply_are_embedded_from_the_queue(proxy, upstream):
+    upstream.will(CHINESE)
+    proxy.chat(LONG, cache={"mode": "off"})
+    proxy.wait_for_queue()
+    assert list(proxy.memories().values()) == [LONG, CHINESE]
+    assert proxy.services.vectors.count() == len(spans(LONG)) + len(spans(CHINESE))
+
+
+def test_no_answer_is_served_while_a_statements_passages_wait(proxy, embedder, monkeypatch):
+    proxy.chat("Name a river")
+    proxy.wait_for_queue()
+    free, embed = threading.Event(), embedder.embed
+    monkeypatch.setattr(
+        embedder, "embed", lambda text: (threading.current_thread().name != "queue" or free.wait()) and embed(text)
+    )
+    try:
+        proxy.chat(LONG)
+        assert proxy.chat("Name a river").detail == "memory-changed"
+        proxy.api("DELETE", "/memories", user_id="default")
+    finally:
+        free.set()
+    proxy.stop()
+    assert proxy.start().services.vectors.count() == 0
+
+
+def test_eviction_leaves_no_vector_and_a_huge_message_has_a_bounded_number(stopped):
+    proxy = stopped.start(memory={"max_memories": 1, "eviction": "fifo"})
+    proxy.remember(FILLER * 200)
+    assert proxy.services.vectors.count() == MOST
+    proxy.remember("Short.")
+    assert proxy.services.vectors.count() == proxy.services.milvus.count() == 1
+
+
+def test_a_new_embedder_makes_every_passage_again(proxy, load_model):
+    other = load_model("sentence-transformers/all-MiniLM-L6-v2")
+    proxy.remember(LONG)
+    proxy.start(other).wait_for_queue()
+    assert cosine(proxy, ABOUT_ITS_END) == best_cosine(other, LONG, ABOUT_ITS_END)
+
+
+def test_what_is_stored_is_not_embedded_again(proxy, embedder, monkeypatch):
+    messages, embedded, embed = [user(LONG), assistant("Get well soon.")], [], embedder.embed
+    ids = proxy.remember(*messages)
+    monkeypatch.setattr(embedder, "embed", lambda text: embedded.append(text) or embed(text))
+    assert proxy.remember(*messages, assistant("Get well soon.") | {"name": "Bo"})[:2] == ids
+    assert embedded == ["Bo: Get well soon."]
+
+
+def as_revision_1(proxy, embedder, memories):
+    """Writes a database as the first release did: each memory has one vector, of its start."""
+    proxy.data_dir.mkdir()
+    engine = create_engine(f"sqlite:///{proxy.data_dir / 'memoproxy.db'}")
+    with engine.begin() as connection:
+        settings = config.Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", "proxy.backends.sql:migrations")
+        command.upgrade(settings, "1")
+
+        def insert(table, **row):
+            marks = ", ".join("?" * len(row))
+            connection.exec_driver_sql(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", tuple(row.values()))
+
+        insert("meta", key="embedder", value=f"{embedder.name}/{embedder.dimension}")
+        for owner in {owner for owner, _, _ in memories}:
+            insert("owners", id=owner.id, tenant=owner.tenant, kind=owner.kind, name=owner.name, version=1, cleared=0)
+        for number, (owner, text, telling) in enumerate(memories):
+            item = f"{number:032x}"
+            said = {"kind": "message", "role": "user", "text": text, "conversation": "c", "created_at": 0}
+            state = {"telling": telling, "stated": 1, "current": True, "stored_at": 0, "used_at": 0, "uses": 0}
+            insert("memories", id=item, owner=owner.id, identity=item, text_digest=item, importance=1, **said, **state)
+            insert("vectors", item=item, shelf=owner.id, vector=embedder.embed(text).tobytes())
+    engine.dispose()
+    return proxy.start(auth={"keys": [{"key": "key", "tenant": "acme"}]})
+
+
+def test_a_database_of_revision_1_opens_whole(stopped, embedder):
+    ann, texts = Owner("acme", "ann"), ["My car is a Volvo.", LONG, CHINESE]
+    proxy = as_revision_1(stopped, embedder, [(ann, text, 2) for text in texts])
+    proxy.wait_for_queue()
+    assert list(proxy.memories(user_id="ann").values()) == texts
+    assert proxy.services.vectors.count() == proxy.services.milvus.count() == sum(len(spans(each)) for each in texts)
+    assert proxy.search("car", user_id="ann")[0] == texts[0]
+    assert set(proxy.search(ABOUT_ITS_END, user_id="ann", strategy="vector")[:2]) == {LONG, CHINESE}
