@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from cache_policies.keys import digest
@@ -52,6 +53,11 @@ def compose(question: str, portrait: Iterable[Memory], ranked: Iterable[Memory],
     return Block(head + "".join(lines[memory] for memory in said) + foot, tuple(memory.id for memory in said))
 
 
+def from_space(memory: Memory) -> Memory:
+    """As it is to be quoted: a space's speakers are not the "I" and "you" of this chat."""
+    return replace(memory, role=f"space_{memory.role}") if memory.role in SPEAKERS else memory
+
+
 def without_blocks(text: str) -> str:
     """A model may repeat its prompt. Remembering that would fill the memory with its own echo."""
     framing = (each[part] for each in WORDING.languages.values() for part in ("heading", "lead_in"))
@@ -78,7 +84,8 @@ def places(dialogue: Dialogue, answer: Sequence[Message] = ()) -> dict[int, str]
 
 
 def _line(memory: Memory, quote: str, wording: dict[str, str]) -> str:
-    speaker = wording["named"].format(_quoted(memory.name)[1:-1]) if memory.name else wording[memory.role]
+    named = wording["titled" if memory.kind == "document" else "named"]
+    speaker = named.format(_quoted(memory.name)[1:-1]) if memory.name else wording[memory.role]
     return f"- {datetime.fromtimestamp(memory.created_at, UTC).date()}, {speaker}{_quoted(quote)}\n"
 
 

@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
+from uuid import uuid4
 
-from cache_policies.ports import Vector
+from cache_policies.eviction import Usage
+from cache_policies.keys import digest
+from cache_policies.ports import Clock, Vector
+from graph_layer.documents import Document
+from graph_layer.extraction.entities import entities
 from graph_layer.extraction.statements import telling
-from graph_layer.model import Memory, Message, Owner, Telling, passage_texts
+from graph_layer.model import Edge, Memory, Message, Node, Owner, Telling, passage_texts
 from graph_layer.store import MemoryStore
 from graph_layer.word_index import terms
 from graph_layer.writer import MemoryWriter
@@ -24,11 +29,26 @@ def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
         yield batch
 
 
+def source_id(owner: Owner, source: str | None) -> str:
+    return digest([owner.id, "source", source])
+
+
+class _Passage(NamedTuple):
+    document: str
+    number: int
+    message: Message
+
+    def identity(self, offset: int = 0) -> str:
+        """It sorts in the document's order."""
+        return f"{self.document}.{self.number + offset:09}"
+
+
 class Importer:
-    def __init__(self, store: MemoryStore, writer: MemoryWriter, embed_all: EmbedAll) -> None:
+    def __init__(self, store: MemoryStore, writer: MemoryWriter, embed_all: EmbedAll, clock: Clock) -> None:
         self._store = store
         self._writer = writer
         self._embed_all = embed_all
+        self._clock = clock
 
     def add_messages(self, owner: Owner, conversation: str, messages: Iterable[Message]) -> list[str]:
         """Their text is already `remembered`. One that is known keeps its id."""
@@ -40,6 +60,43 @@ class Importer:
                 ids += [self._add_message(owner, conversation, *each) for each in embedded]
         return ids
 
+    def add_documents(self, owner: Owner, source: str | None, documents: Sequence[Document]) -> list[str | None]:
+        """Their text is already `remembered`. Of one that is known, only what has gone missing is stored."""
+        ids = [each.id(owner.id, source) if each.text else None for each in documents]
+        holders = [*_space(owner), *([source_id(owner, source)] if source else [])]
+        passages = (
+            _Passage(document_id, number, message)
+            for document_id, document in dict(zip(ids, documents, strict=True)).items()
+            if document_id
+            for number, message in enumerate(document.passages())
+        )
+        for batch in batches(each for each in passages if not self._store.by_identity(owner.id, each.identity())):
+            vectors = self._vectors(owner.id, [each.message for each in batch])
+            with self._store.transaction(owner):
+                self._store.undelete(owner.id, [each.message.text for each in batch])
+                version = self._store.raise_version(owner.id)
+                for passage, made in zip(batch, vectors, strict=True):
+                    self._add_passage(owner.id, passage, made, version, holders)
+        return ids
+
+    def _add_passage(
+        self, owner: str, passage: _Passage, vectors: Sequence[Vector], version: int, holders: Sequence[str]
+    ) -> None:
+        before, known, after = (self._store.by_identity(owner, passage.identity(offset)) for offset in (-1, 0, 1))
+        if known:
+            return
+        now, (document, _, message) = self._clock(), passage
+        dated = now if message.created_at is None else message.created_at
+        memory = Memory(
+            uuid4().hex, "document", "document", message.name, message.text, document, dated, Telling.SOMETHING, version
+        )
+        edges = [Edge("in", f"conversation:{document}"), *([Edge("follows", before.id)] if before else [])]
+        edges += [Edge("mentions", f"entity:{name}") for name in entities(message.text)]
+        node = Node(memory, tuple(edges), Usage(now, now))
+        self._store.add(owner, node, passage.identity(), vectors, [document, *holders])
+        if after:
+            self._store.update(owner, after, [Edge("follows", memory.id)])
+
     def _vectors(self, owner: str, messages: Sequence[Message]) -> list[list[Vector]]:
         """For each passage of each. Not within a transaction, which would keep every other writer waiting."""
         known = self._store.vectors(owner, {each.text for each in messages})
@@ -49,14 +106,14 @@ class Importer:
         return [[known[text] for text in each] for each in texts]
 
     def _add_message(self, owner: Owner, conversation: str, message: Message, vectors: Sequence[Vector]) -> str:
-        # In a transcript of named speakers, nothing says which of them is the user.
-        own = message.role == "user" and message.name is None
+        # In a space, or a transcript of named speakers, nothing says which of them is the user.
+        own = owner.kind == "user" and message.role == "user" and message.name is None
         tells = min(telling(message.text), Telling.STANDING if own else Telling.PERSONAL)
         question = None
         if message.role == "assistant":
             tells, question = min(tells, Telling.SOMETHING), self._question_before(owner.id, conversation)
         repeats = question and not set(terms(question.text)).isdisjoint(terms(message.text))
-        sources = [question.id] if question and repeats else []
+        sources = [*_space(owner), *([question.id] if question and repeats else [])]
         answers = question.id if question else None
         return self._writer.put(owner.id, message, conversation, tells, vectors, answers, sources)
 
@@ -64,3 +121,8 @@ class Importer:
         latest = self._store.latest(owner, conversation)
         found = self._store.get(owner, [latest] if latest else []).values()
         return next((memory for memory in found if memory.role == "user"), None)
+
+
+def _space(owner: Owner) -> list[str]:
+    """A source of all its memories, so that clearing it also reaches what came from the evicted ones."""
+    return [owner.id] if owner.kind == "space" else []

@@ -60,6 +60,12 @@ class Dialogue:
     messages: tuple[Message, ...]
     asked: int | None
     """Which message is the user's new one. `None` in a continuation, such as a tool loop."""
+    spaces: tuple[Owner, ...] = ()
+    """Read too, and never written."""
+
+    @property
+    def owners(self) -> tuple[Owner, ...]:
+        return (self.owner, *self.spaces)
 
 
 class Telling(IntEnum):

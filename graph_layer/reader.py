@@ -6,7 +6,7 @@ from itertools import islice
 
 from cache_policies.material import split
 from cache_policies.ports import Vector, VectorIndex
-from graph_layer.blocks import compose, estimate_tokens, places
+from graph_layer.blocks import compose, estimate_tokens, from_space, places
 from graph_layer.graph import MemoryGraph
 from graph_layer.graphs import Graphs
 from graph_layer.model import Basis, Block, Dialogue, Memory
@@ -26,7 +26,8 @@ DEARER = 0.3
 class Replay:
     """What is known of a dialogue before anything is embedded."""
 
-    version: int | None = None
+    versions: dict[str, int] = field(default_factory=dict)
+    """By owner id."""
     blocks: dict[int, Block] = field(default_factory=dict)
     """The blocks that earlier turns were sent with, by message."""
     keys: tuple[str, ...] = ()
@@ -45,9 +46,10 @@ class MemoryReader:
         self._index = index
 
     def replay(self, dialogue: Dialogue, with_blocks: bool) -> Replay:
-        version, keys = self._store.version(dialogue.owner.id), places(dialogue) if with_blocks else {}
+        versions = {each.id: self._store.version(each.id) for each in dialogue.owners}
+        keys = places(dialogue) if with_blocks else {}
         stored = self._store.blocks(dialogue.owner.id, keys.values()) if keys else {}
-        return Replay(version, {at: stored[key] for at, key in keys.items() if key in stored}, tuple(stored))
+        return Replay(versions, {at: stored[key] for at, key in keys.items() if key in stored}, tuple(stored))
 
     def recall(
         self,
@@ -59,24 +61,29 @@ class MemoryReader:
         withheld: Collection[str] = (),
     ) -> Recall:
         """A block of the memories that bear on the new message, and are new to the conversation."""
-        assert dialogue.asked is not None and replay.version is not None
-        owner, question = dialogue.owner.id, split(dialogue.messages[dialogue.asked].text).question
+        assert dialogue.asked is not None and replay.versions
+        question = split(dialogue.messages[dialogue.asked].text).question
         shown = {*withheld, *(item for block in replay.blocks.values() for item in block.memories)}
         transcript = "\0".join(message.text for message in dialogue.messages)
         allowance = BUDGETS_PER_CONVERSATION * budget
         spent = sum(estimate_tokens(block.text) for block in replay.blocks.values())
         if spent >= allowance:
-            return Recall(Basis({owner: replay.version}))
-        with self._graphs.open(owner) as graph:
-            floor = RELEVANT + DEARER * spent / allowance
-            portrait, ranked = self._select(graph, owner, question, vector, strategy, floor)
+            return Recall(Basis(replay.versions))
+        floor = RELEVANT + DEARER * spent / allowance
+        with self._graphs.open(dialogue.owner.id) as graph:
+            portrait, scored = self._select(graph, dialogue.owner.id, question, vector, strategy, floor)
+        for space in dialogue.spaces:
+            with self._graphs.open(space.id) as graph:
+                _, found = self._select(graph, space.id, question, vector, strategy, floor)
+            scored |= {from_space(memory): score for memory, score in found.items()}
+        ranked = sorted(scored, key=scored.__getitem__, reverse=True)
 
         def unseen(memory: Memory) -> bool:
             return memory.id not in shown and memory.text not in transcript
 
         room = min(budget, (allowance - spent) // 2)
         block = compose(question, filter(unseen, portrait), islice(filter(unseen, ranked), MOST_RECALLED), room)
-        return Recall(Basis({owner: replay.version}, block.memories if block else ()), block)
+        return Recall(Basis(replay.versions, block.memories if block else ()), block)
 
     def still_holds(self, stored: str, question: str, vector: Vector | None) -> str | None:
         """The basis at today's versions, or `None` if the answer should be made again.
@@ -87,23 +94,24 @@ class MemoryReader:
         versions = {owner: self._store.version(owner) for owner in basis.versions}
         if versions == basis.versions:
             return stored
+        if vector is None:
+            return None
+        missing = set(basis.memories)
         for owner, seen in basis.versions.items():
             with self._graphs.open(owner) as graph:
-                for item in basis.memories:
-                    # A reply is retired whenever its question is answered again. If that counted here, two
-                    # answers that had recalled each other would retire each other for ever.
-                    memory = graph.memories.get(item)
-                    if memory is None or not (memory.current or memory.role == "assistant"):
-                        return None
-                if vector is None:
-                    return None
+                # A reply is retired whenever its question is answered again. If that counted here, two
+                # answers that had recalled each other would retire each other for ever.
+                held = filter(None, map(graph.memories.get, basis.memories))
+                missing -= {each.id for each in held if each.current or each.role == "assistant"}
+                if versions[owner] == seen:
+                    continue
                 portrait, ranked = self._select(graph, owner, question, vector, "auto", RELEVANT)
             if any(each.stated > seen and each.id not in basis.own for each in (*portrait, *ranked)):
                 return None
             # A statement that is still waiting for its vector cannot be judged.
             if self._store.awaits_vectors(owner, seen, basis.own):
                 return None
-        return replace(basis, versions=versions).dump()
+        return None if missing else replace(basis, versions=versions).dump()
 
     def search(
         self, owner: str, text: str, vector: Vector, strategy: str, admits: Callable[[Memory], bool]
@@ -115,8 +123,8 @@ class MemoryReader:
 
     def _select(
         self, graph: MemoryGraph, owner: str, question: str, vector: Vector, strategy: str, floor: float
-    ) -> tuple[list[Memory], list[Memory]]:
-        """The portrait, latest first, and the relevant memories, best first."""
+    ) -> tuple[list[Memory], dict[Memory, float]]:
+        """The portrait, latest first, and the relevant memories with their scores, best first."""
         asked = question.strip()
 
         def admits(memory: Memory) -> bool:
@@ -125,7 +133,7 @@ class MemoryReader:
             return memory.current and all(each is None or each.text != asked for each in (memory, *answered))
 
         if not graph.memories:
-            return [], []
+            return [], {}
         scores = rank(Query(owner, question, vector, self._index, admits), graph, strategy)
         portrait = sorted(filter(admits, graph.standing.values()), key=lambda each: each.stated, reverse=True)
-        return portrait, [graph.memories[item] for item, score in scores.items() if score >= floor]
+        return portrait, {graph.memories[item]: score for item, score in scores.items() if score >= floor}

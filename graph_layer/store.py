@@ -1,4 +1,4 @@
-"""What the memory needs of a database. Every call takes the owner, by id, and sees nobody else's rows."""
+"""What the memory needs of a database. Every call takes the owner, by id, and sees no other user's rows."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -26,6 +26,9 @@ class MemoryStore(Protocol):
     def nodes_since(self, owner: str, position: int | None) -> Changes[Node]: ...
 
     def get(self, owner: str, ids: Collection[str]) -> dict[str, Memory]: ...
+
+    def readable(self, owner: Owner, ids: Collection[str]) -> list[Memory]:
+        """Those that are the owner's, or in a space of the same tenant."""
 
     def by_identity(self, owner: str, identity: str) -> Memory | None: ...
 

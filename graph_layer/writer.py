@@ -74,13 +74,13 @@ class MemoryWriter:
         reply = mask(without_blocks(answer.text), seen_in=(each.text for each in dialogue.messages))
         repeats = set(terms(reply)).intersection
         with self._store.transaction(dialogue.owner):
-            if exchange.replay.version is not None and exchange.replay.version < self._store.cleared(owner):
+            if exchange.replay.versions and exchange.replay.versions[owner] < self._store.cleared(owner):
                 return None
             if exchange.remember:
                 basis = replace(basis, question=self._say(dialogue, conversation, exchange.vector))
             deleted = self._store.deleted(owner, {text for _, text in history})
 
-            recalled = list(self._store.get(owner, basis.memories).values())
+            recalled = self._store.readable(dialogue.owner, basis.memories)
             if len(recalled) < len(basis.memories) or not self._keep_blocks(exchange):
                 return None
             if any(telling(text) and (text == asked or repeats(terms(text))) for text in deleted):
@@ -88,7 +88,7 @@ class MemoryWriter:
 
             replayed = [item for block in exchange.replay.blocks.values() for item in block.memories]
             resent = self._store.by_text(owner, {text for _, text in history})
-            in_prompt = [*recalled, *self._store.get(owner, replayed).values(), *resent]
+            in_prompt = [*recalled, *self._store.readable(dialogue.owner, replayed), *resent]
             if exchange.remember and exchange.complete and reply and not answer.calls and asked not in deleted:
                 question = next((each.id for each in resent if (each.role, each.text) == ("user", asked)), None)
                 # What was not recalled for this question is a source only if the reply repeats some of it.

@@ -54,9 +54,11 @@ class Call:
 
     @property
     def dialogue(self) -> Dialogue:
-        assert self.caller.user is not None
-        owner = Owner(self.caller.tenant, self.caller.user)
-        return Dialogue(owner, self.controls.memory.conversation, self.prompt.messages, self.prompt.asked)
+        tenant, asked = self.caller.tenant, self.controls.memory
+        spaces = tuple(Owner(tenant, name, "space") for name in asked.spaces if self.memory.reads)
+        # No user has the empty name. It holds the blocks of those who only read spaces, and never a memory.
+        owner = Owner(tenant, self.caller.user or "")
+        return Dialogue(owner, asked.conversation, self.prompt.messages, self.prompt.asked, spaces)
 
 
 def plan_memory(prompt: Prompt, caller: Caller, controls: Controls, settings: Settings) -> MemoryPlan:
@@ -66,10 +68,12 @@ def plan_memory(prompt: Prompt, caller: Caller, controls: Controls, settings: Se
     plan = MemoryPlan(mode, reason, budget, asked.strategy)
     if mode == "off":
         return plan
-    if caller.user is None:
+    if caller.user is None and (not asked.spaces or mode == "write-only"):
         return plan.off("no-user")
     if prompt.kind == "unknown" or (prompt.kind == "task" and mode == "auto"):
         return plan.off(prompt.kind)
+    if caller.user is None:
+        return replace(plan, mode="read-only", reason="no-user")
     return (
         replace(plan, mode="on", reason="wrapped" if prompt.split.material else prompt.kind) if mode == "auto" else plan
     )
@@ -96,6 +100,8 @@ def ask_of(call: Call) -> Ask:
     }
     shared = {name: digest(value) for name, value in parts.items()}
     own = shared | ({"memory mode": digest([call.memory.budget, call.memory.strategy])} if call.memory.reads else {})
+    if call.dialogue.spaces:
+        own["memory spaces"] = digest(call.controls.memory.spaces)
     intact = prompt.asked is not None and prompt.messages[prompt.asked].text == "\n".join(prompt.wording)
     return Ask(
         tenant=caller.tenant,
@@ -110,5 +116,5 @@ def ask_of(call: Call) -> Ask:
         rewordable=intact and bool(prompt.split.question.strip()),
         first_turn=sum(message.role in SPEAKERS for message in prompt.messages) <= 1,
         controls=call.controls.cache,
-        blank_basis=Basis({call.dialogue.owner.id: 0}).dump() if call.memory.reads else None,
+        blank_basis=Basis({each.id: 0 for each in call.dialogue.owners}).dump() if call.memory.reads else None,
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from cache_policies.controls import CacheControls
 from graph_layer.retrieval import STRATEGIES
@@ -22,10 +22,13 @@ CACHE_HEADERS = {
 MEMORY_HEADERS = {
     "mode": "X-Memo-Memory",
     "max_tokens": "X-Memo-Memory-Tokens",
+    "spaces": "X-Memo-Spaces",
     "conversation": "X-Memo-Conversation",
     "strategy": "X-Memo-Strategy",
 }
 BODY_FIELDS = ("cache", "memory")
+# Each one is searched on the request's path.
+MOST_SPACES = 16
 
 
 def _strategy(name: str) -> str:
@@ -34,8 +37,23 @@ def _strategy(name: str) -> str:
     return name
 
 
+def _listed(names: object) -> object:
+    if isinstance(names, str):
+        return [name for each in names.split(",") if (name := each.strip())]
+    if not isinstance(names, list):
+        raise ValueError('should be a list of names, such as ["team"]')
+    return names
+
+
+def _spaces(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(names)) > MOST_SPACES:
+        raise ValueError(f"should name at most {MOST_SPACES} spaces")
+    return tuple(sorted(set(names)))
+
+
 Strategy = Annotated[str, AfterValidator(_strategy)]
 Name = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^[^\x00]*$")]
+Spaces = Annotated[tuple[Name, ...], BeforeValidator(_listed), AfterValidator(_spaces)]
 
 
 class MemoryControls(BaseModel):
@@ -45,6 +63,7 @@ class MemoryControls(BaseModel):
 
     mode: MemoryMode | None = None
     max_tokens: int | None = Field(default=None, ge=0, le=1_000_000)
+    spaces: Spaces = ()
     conversation: Name | None = None
     strategy: Strategy = "auto"
 

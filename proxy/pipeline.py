@@ -40,7 +40,7 @@ class Pipeline:
                 progress = await self._attempt(self._stages.exact, call, progress, due)
             parts = self._answer(call, progress, due)
             if isinstance(progress.outcome, Miss):
-                parts = board((progress.ask.scope, progress.replay.version), parts).read()
+                parts = board((progress.ask.scope, *progress.replay.versions.values()), parts).read()
             async with aclosing(parts):
                 head = await anext(parts)
                 assert isinstance(head, Head)

@@ -106,7 +106,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         judge = Judge(settings.cache, upstreams, entries, clock, random.Random()) if settings.cache.judge else None
         threads = Threads()
         at_exit(threads.close)
-        importer = Importer(memories, stages.writer, lambda texts: threads.importing.map(stages.embedder.embed, texts))
+        importer = Importer(memories, stages.writer, lambda texts: threads.importing.map(embedder.embed, texts), clock)
         credentials = Credentials(SqlCredentials(db), clock)
 
         upkeep = [

@@ -132,7 +132,9 @@ class Stages:
                 self.regenerations.note(progress.ask)
             self.cache.capacity.settle()
         if uses_memory:
-            self.graphs.strengthen(call.dialogue.owner.id, progress.recall.basis.memories, self.clock())
+            # Each graph counts those that are its own.
+            for owner in call.dialogue.owners:
+                self.graphs.strengthen(owner.id, progress.recall.basis.memories, self.clock())
             self.graphs.trim(call.dialogue.owner.id)
         return replace(progress, stored=stored)
 

@@ -118,6 +118,11 @@ class Proxy:
         listed = [user(each) if isinstance(each, str) else each for each in messages]
         return [each["id"] for each in self.api("POST", "/memories", {"messages": listed, **fields})["results"]]
 
+    def add_documents(self, *documents, **fields):
+        """Each is a title and a text."""
+        listed = [{"title": title, "text": text} for title, text in documents]
+        return [each["id"] for each in self.api("POST", "/documents", {"documents": listed, **fields})["results"]]
+
     def memories(self, **params):
         """Their texts by id, oldest first."""
         listed = self.api("GET", "/memories", limit=1000, **params)["results"]

@@ -31,7 +31,7 @@ DefaultUser = Annotated[str | None, Depends(_default_user)]
 
 @router.post("/memories")
 def add_memories(body: NewMessages, proxy: Proxy, tenant: Tenant, default: DefaultUser) -> Results[Added]:
-    owner = _owner(tenant, body.user_id, body.space, default)
+    owner = owner_of(tenant, body.user_id, body.space, default)
     kept = {
         at: Message(each.role, text, each.name, each.created_at.timestamp() if each.created_at else None)
         for at, each in enumerate(body.messages)
@@ -49,8 +49,14 @@ def search(body: Search, proxy: Proxy, tenant: Tenant, default: DefaultUser) -> 
         in_time = body.as_of is None or memory.created_at <= body.as_of.timestamp()
         return in_time and (body.kinds is None or memory.kind in body.kinds)
 
-    owner, stages = _owner(tenant, body.user_id, body.space, default), proxy.stages
-    found = stages.reader.search(owner.id, body.query, stages.embedder.embed(body.query), body.strategy, admits)
+    owners = {Owner(tenant, name, "space").id for name in body.spaces}
+    if body.user_id or body.space or default or not owners:
+        owners.add(owner_of(tenant, body.user_id, body.space, default).id)
+    reader, vector = proxy.stages.reader, proxy.stages.embedder.embed(body.query)
+    found = [
+        each for owner in sorted(owners) for each in reader.search(owner, body.query, vector, body.strategy, admits)
+    ]
+    found.sort(key=lambda each: each[1], reverse=True)
     top_k, room = body.top_k or DEFAULT_TOP_K, body.max_tokens
     if room is not None:
         top_k, ranked, found = body.top_k or len(found), found, []
@@ -72,13 +78,13 @@ def list_memories(
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Listing[MemoryView]:
-    page = proxy.catalogue.page(_owner(tenant, user_id, space, default), kind, limit, cursor)
+    page = proxy.catalogue.page(owner_of(tenant, user_id, space, default), kind, limit, cursor)
     return Listing(results=[MemoryView.of(memory_of(row)) for row in page.rows], total=page.total, next=page.next)
 
 
 @router.delete("/memories")
 def delete_memories(proxy: Proxy, tenant: Tenant, user_id: Name | None = None, space: Name | None = None) -> Deleted:
-    return Deleted(deleted=proxy.catalogue.clear(_owner(tenant, user_id, space, default=None)))
+    return Deleted(deleted=proxy.catalogue.clear(owner_of(tenant, user_id, space, default=None)))
 
 
 @router.get("/memories/{memory_id}")
@@ -91,7 +97,7 @@ def delete_memory(memory_id: str, proxy: Proxy, tenant: Tenant) -> Deleted:
     return Deleted(deleted=proxy.catalogue.delete(*_find(proxy, tenant, memory_id), proxy.stages.clock()))
 
 
-def _owner(tenant: str, user: str | None, space: str | None, default: str | None) -> Owner:
+def owner_of(tenant: str, user: str | None, space: str | None, default: str | None) -> Owner:
     if user and space:
         raise invalid("space", "give either user_id or space, not both")
     if space:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from cache_policies.language import storable
 from graph_layer.model import Memory, MemoryKind
 from proxy.api.access import moment
-from proxy.controls import Name, Strategy
+from proxy.controls import Name, Spaces, Strategy
 
 
 def _with_zone(time: datetime) -> datetime:
@@ -50,7 +50,7 @@ class NewMessages(Owned):
 
 class Added(BaseModel):
     id: str | None
-    """`None` for what is never remembered: system prompts, tool results and empty messages."""
+    """`None` for what is never remembered: system prompts, tool results and empty texts."""
 
 
 class Search(Owned):
@@ -60,6 +60,7 @@ class Search(Owned):
     kinds: list[MemoryKind] | None = None
     as_of: Time | None = None
     strategy: Strategy = "auto"
+    spaces: Spaces = ()
 
 
 class MemoryView(BaseModel):
@@ -85,6 +86,6 @@ class MemoryView(BaseModel):
             conversation_id=memory.conversation,
             current=memory.current,
             created_at=moment(memory.created_at),
-            sources=[memory.id],
+            sources=[memory.conversation if memory.kind == "document" else memory.id],
             score=score,
         )

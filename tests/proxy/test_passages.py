@@ -118,3 +118,11 @@ def test_a_database_of_revision_1_opens_whole(stopped, embedder):
     assert proxy.services.vectors.count() == proxy.services.milvus.count() == sum(len(spans(each)) for each in texts)
     assert proxy.search("car", user_id="ann")[0] == texts[0]
     assert set(proxy.search(ABOUT_ITS_END, user_id="ann", strategy="vector")[:2]) == {LONG, CHINESE}
+
+
+def test_a_space_of_revision_1_is_read_without_a_portrait(stopped, embedder):
+    proxy = as_revision_1(stopped, embedder, [(Owner("acme", "team", "space"), "I'm allergic to sesame", 3)])
+    asking = {"user": "ann", "memory": {"spaces": ["team"]}}
+    assert proxy.chat("Name a river", **asking).memories == 0
+    assert proxy.chat("Who is allergic to sesame?", **asking).memories == 1
+    assert proxy.api("DELETE", "/memories", space="team") == {"deleted": 2}

@@ -1,11 +1,18 @@
 """Lists and deletes memories for the `/api` routes. A deletion follows provenance."""
 
-from sqlalchemy import ColumnElement, false, select
+from collections import defaultdict
+from collections.abc import Collection
 
+from sqlalchemy import ColumnElement, bindparam, false, select
+
+from graph_layer.documents import whole
+from graph_layer.importer import batches
 from graph_layer.model import Memory, Owner
 from proxy.backends.sql import items
 from proxy.backends.sql.memories import SqlMemories, memory_of
 from proxy.backends.sql.schema import blocks, entries, memories, owners, provenance, tombstones
+
+DISCARDED_AT_ONCE = 200
 
 
 class Catalogue:
@@ -17,44 +24,72 @@ class Catalogue:
         where = [memories.c.owner == owner.id, *([memories.c.kind == kind] if kind else [])]
         return items.page(self._db, memories, where, limit, cursor)
 
-    def find(self, tenant: str, memory_id: str) -> tuple[Owner, Memory] | None:
+    def find(self, tenant: str, item: str) -> tuple[Owner, Memory] | None:
+        """A memory, or a whole document."""
         query = select(memories, owners.c.name.label("owner_name"), owners.c.kind.label("owner_kind"))
-        query = query.join(owners, owners.c.id == memories.c.owner)
-        rows = self._db.rows(query.where(memories.c.id == memory_id, owners.c.tenant == tenant))
-        return (Owner(tenant, rows[0].owner_name, rows[0].owner_kind), memory_of(rows[0])) if rows else None
+        query = query.join(owners, owners.c.id == memories.c.owner).where(owners.c.tenant == tenant)
+        if rows := self._db.rows(query.where(memories.c.id == item)):
+            found = memory_of(rows[0])
+        else:
+            parts = memories.c.id.in_(select(provenance.c.derived).filter_by(source=item))
+            query = query.where(parts, memories.c.kind == "document", memories.c.conversation == item)
+            if not (rows := self._db.rows(query.order_by(memories.c.identity))):
+                return None
+            found = whole([memory_of(row) for row in rows])
+        return Owner(tenant, rows[0].owner_name, rows[0].owner_kind), found
+
+    def parts(self, holders: Collection[str]) -> set[str]:
+        """The passages of these documents or sources, including evicted ones that something came from."""
+        return {row.derived for row in self._db.rows_in(select(provenance.c.derived), provenance.c.source, holders)}
 
     def delete(self, owner: Owner, memory: Memory, now: float) -> int:
-        """Deletes a memory and all that came from it, for good. Says how many memories went."""
+        """Deletes a memory or document and all that came from it, for good. Says how many memories went."""
         with self._store.transaction(owner):
             doomed = items.derived_from(self._db, [memory.id])
-            texts = {each.text for each in self._store.get(owner.id, doomed).values()}
-            self._store.undelete(owner.id, texts)
-            rows = [{"owner": owner.id, "text_digest": self._store.text_digest(owner.id, text)} for text in texts]
+            said = self._db.rows_in(select(memories.c.owner, memories.c.text_digest), memories.c.id, doomed)
+            rows = [{"owner": holder, "text_digest": text_digest} for holder, text_digest in set(said)]
+            same = tombstones.delete().filter_by(owner=bindparam("owner"), text_digest=bindparam("text_digest"))
+            self._db.run(same, rows)
             self._db.run(tombstones.insert().values(deleted_at=now), rows)
             # An entry made with memory off has no provenance, but may hold the same words.
             items.remove_entries_where(self._db, *_entries_of(owner), entries.c.question == memory.text)
-            removed = self._remove(owner, doomed)
+            removed = self._remove(doomed)
         self._db.scrub()
         return removed
+
+    def discard(self, ids: Collection[str]) -> None:
+        """Deletes memories that were replaced, and all that came from them. Their words may come again."""
+        for batch in batches(ids, DISCARDED_AT_ONCE):
+            with self._db.write():
+                self._remove(items.derived_from(self._db, batch))
+        if ids:
+            self._db.scrub()
 
     def clear(self, owner: Owner) -> int:
         """Deletes all of an owner's memories, blocks and entries, and lets them start afresh."""
         with self._store.transaction(owner):
             ids = [row.id for row in self._db.rows(select(memories.c.id).filter_by(owner=owner.id))]
-            removed = self._remove(owner, items.derived_from(self._db, ids))
+            removed = self._remove(items.derived_from(self._db, [owner.id, *ids]))
             items.remove_entries_where(self._db, *_entries_of(owner))
             items.remove_blocks_where(self._db, blocks.c.owner == owner.id)
             self._db.run(tombstones.delete().filter_by(owner=owner.id))
-            self._db.run(owners.update().filter_by(id=owner.id).values(cleared=owners.c.version))
+            version = self._store.raise_version(owner.id)
+            self._db.run(owners.update().filter_by(id=owner.id).values(cleared=version))
         self._db.scrub()
         return removed
 
-    def _remove(self, owner: Owner, ids: set[str]) -> int:
-        found = self._store.get(owner.id, ids).keys()
-        items.remove_entries(self._db, entries.c.id, ids - found)
-        self._db.run_in(blocks.delete(), blocks.c.id, ids - found)
+    def _remove(self, ids: set[str]) -> int:
+        """What came from a space's memories belongs to its readers, so there may be several owners."""
+        found = self._db.rows_in(select(memories.c.id, memories.c.owner), memories.c.id, ids)
+        others = ids - {row.id for row in found}
+        items.remove_entries(self._db, entries.c.id, others)
+        self._db.run_in(blocks.delete(), blocks.c.id, others)
         self._db.run_in(provenance.delete(), provenance.c.derived, ids)
-        self._store.evict(owner.id, found)
+        owned = defaultdict(list)
+        for row in found:
+            owned[row.owner].append(row.id)
+        for owner, memory_ids in owned.items():
+            self._store.evict(owner, memory_ids)
         return len(found)
 
 

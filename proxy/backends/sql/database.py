@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Column, Connection, Executable, Row, create_engine, event, inspect, text
+from sqlalchemy import URL, Column, Connection, Executable, create_engine, event, inspect, text
 from sqlalchemy.exc import DBAPIError
 
 from proxy.backends.sql.schema import REVISION, meta
@@ -78,7 +78,7 @@ class Database:
         with self.write() as connection:
             return connection.execute(statement, rows).rowcount
 
-    def rows_in(self, query: Any, column: Column[Any], values: Collection[str]) -> list[Row[Any]]:
+    def rows_in(self, query: Any, column: Column[Any], values: Collection[str]) -> list[Any]:
         return [row for part in _parts(values) for row in self.rows(query.where(column.in_(part)))]
 
     def run_in(self, statement: Any, column: Column[Any], values: Collection[str]) -> int:

@@ -87,6 +87,12 @@ class SqlMemories:
         rows = self.db.rows_in(memories.select(), memories.c.id, ids)
         return {row.id: memory_of(row) for row in rows if row.owner == owner}
 
+    def readable(self, owner: Owner, ids: Collection[str]) -> list[Memory]:
+        query = select(memories, owners.c.tenant, owners.c.kind.label("owner_kind"))
+        rows = self.db.rows_in(query.join(owners, owners.c.id == memories.c.owner), memories.c.id, ids)
+        shared = (owner.tenant, "space")
+        return [memory_of(row) for row in rows if row.owner == owner.id or (row.tenant, row.owner_kind) == shared]
+
     def by_identity(self, owner: str, identity: str) -> Memory | None:
         return next(map(memory_of, self.db.rows(_BY_IDENTITY, owner=owner, identity=identity)), None)
 

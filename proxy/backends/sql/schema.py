@@ -109,7 +109,8 @@ blocks = Table(
     _required("used_at", Double, index=True),
 )
 
-# The source is a memory. What is derived from it is a memory, a block or an entry.
+# The source is a memory, or what holds memories: a document, a document's source or a space.
+# What is derived from it is a memory, a block or an entry.
 provenance = Table(
     "provenance",
     metadata,

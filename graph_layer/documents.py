@@ -1,0 +1,83 @@
+"""Cuts a document into the passages that become its memories."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from cache_policies.keys import digest
+from graph_layer.model import Memory, Message
+from graph_layer.passages import spans
+
+LONGEST_PASSAGE = 1_500
+# A name is embedded and quoted with each passage, and must leave room for it.
+LONGEST_TITLE = 200
+UNDER = " › "
+
+_MARKS = re.compile(
+    r"^[ \t]*(?P<fence>`{3,}(?=[^`\n]*$)|~{3,})(?P<info>.*)"
+    r"|^ {0,3}#{1,6}[ \t]+(?P<hashed>\S.*)"
+    r"|(?:\A|(?<=\n\n))(?P<underlined>\w.*)\n(?:={2,}|-{2,})[ \t]*$",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Heading:
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    text: str
+    created_at: float | None = None
+
+    def id(self, owner: str, source: str | None) -> str:
+        return digest([owner, source, self.title, self.text])
+
+    def passages(self) -> Iterator[Message]:
+        title = _shortened(self.title)
+        if len(self.text) <= LONGEST_PASSAGE:
+            yield Message("document", self.text, title or None, self.created_at)
+            return
+        for heading, text in _sections(self.text):
+            name = UNDER.join(filter(None, dict.fromkeys((title, _shortened(heading)))))
+            for start, end in spans(text, LONGEST_PASSAGE, most=None):
+                yield Message("document", text[start:end], name or None, self.created_at)
+
+
+def whole(passages: Sequence[Memory]) -> Memory:
+    """What remains of a document, as one memory under the document's id."""
+    first, text = passages[0], "\n\n".join(each.text for each in passages)
+    title = first.name.partition(UNDER)[0] if first.name and len(passages) > 1 else first.name
+    return replace(first, id=first.conversation, name=title, text=text)
+
+
+def headings(text: str) -> Iterator[Heading]:
+    """Markdown's, outside code fences."""
+    fence = None
+    for found in _MARKS.finditer(text):
+        if fence:
+            closes = (found["fence"] or "").startswith(fence) and not found["info"].strip()
+            fence = None if closes else fence
+        elif not (fence := found["fence"]):
+            words = (found["hashed"] or found["underlined"]).split()
+            yield Heading(*found.span(), " ".join(words if words and words[-1].strip("#") else words[:-1]))
+
+
+def _sections(text: str) -> Iterator[tuple[str, str]]:
+    """Each with its heading. A heading with nothing under it goes with the next."""
+    start, last = 0, Heading(0, 0, "")
+    for heading in chain(headings(text), [Heading(len(text), len(text), "")]):
+        body = text[start if heading.start == len(text) else last.end : heading.start]
+        if body.strip():
+            yield last.text, text[start : heading.start]
+            start = heading.start
+        last = heading
+
+
+def _shortened(title: str) -> str:
+    return " ".join(title.split())[:LONGEST_TITLE]

@@ -1,0 +1,55 @@
+"""Adding documents, and replacing those of a source."""
+
+import re
+from typing import Annotated, Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+
+from graph_layer.documents import Document
+from graph_layer.importer import source_id
+from graph_layer.writer import remembered
+from proxy.api.access import Proxy, Results, Tenant, TenantRoute
+from proxy.api.memories import DefaultUser, owner_of
+from proxy.api.models import Added, Owned, Text, Time
+from proxy.errors import invalid
+
+router = APIRouter(prefix="/api/documents", route_class=TenantRoute)
+
+
+def _ids_or_all(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return validate(value)
+    except ValidationError as error:
+        raise ValueError('should be a list of document ids, or "all"') from error
+
+
+class NewDocument(BaseModel):
+    title: Text = ""
+    text: Text
+    created_at: Time | None = None
+
+    def remembered(self) -> Document:
+        text = remembered(re.sub(r"\r\n?", "\n", self.text))
+        return Document(remembered(self.title), text, self.created_at.timestamp() if self.created_at else None)
+
+
+class NewDocuments(Owned):
+    documents: list[NewDocument]
+    source: Annotated[Text, Field(min_length=1)] | None = None
+    keep: Annotated[list[Text] | Literal["all"] | None, WrapValidator(_ids_or_all)] = None
+
+
+@router.post("")
+def add_documents(body: NewDocuments, proxy: Proxy, tenant: Tenant, default: DefaultUser) -> Results[Added]:
+    if body.keep is not None and body.source is None:
+        raise invalid("keep", "needs a source, since without one nothing is replaced")
+    owner = owner_of(tenant, body.user_id, body.space, default)
+    # Listed first, or two requests for one source could each remove the other's documents.
+    replaces = body.source is not None and body.keep != "all"
+    held = proxy.catalogue.parts([source_id(owner, body.source)]) if replaces else set()
+    ids = proxy.importer.add_documents(owner, body.source, [each.remembered() for each in body.documents])
+    if held:
+        proxy.catalogue.discard(held - proxy.catalogue.parts([*filter(None, ids), *(body.keep or ())]))
+    proxy.stages.graphs.trim(owner.id)
+    return Results(results=[Added(id=each) for each in ids])
