@@ -56,11 +56,14 @@ def _parser() -> argparse.ArgumentParser:
     warm.add_argument("--request", type=_json_object, default={}, metavar="JSON", help="its other fields, if any")
     warm.add_argument("--namespace", help="its cache namespace, if any")
     warm.add_argument("--ttl", type=float, metavar="SECONDS", help="the entries' lifetime (cache.ttl)")
-    warm.add_argument("--key", default=os.environ.get("OPENAI_API_KEY"), help="your app's key (OPENAI_API_KEY)")
-    warm.add_argument("--url", help="a running proxy (the one on the data folder; or one is started for the purpose)")
-    warm.add_argument("--data-dir", metavar="DIR", help="as for serve")
-    warm.add_argument("--upstream", metavar="URL", help="as for serve")
     warm.set_defaults(run=_warm)
+
+    ingest = commands.add_parser("ingest", help="load text, Markdown and JSON Lines files into the memory")
+    ingest.add_argument("paths", type=Path, nargs="+", metavar="PATH", help="a file, or a folder of them")
+    owner = ingest.add_mutually_exclusive_group()
+    owner.add_argument("--user", metavar="NAME", help="whose memory they join (memory.default_user)")
+    owner.add_argument("--space", metavar="NAME", help="a space that they join instead, for several users to read")
+    ingest.set_defaults(run=_ingest)
 
     calibrate = commands.add_parser("calibrate", help="measure hits and false hits on your own pairs of questions")
     calibrate.add_argument("file", type=Path, metavar="FILE", help="CSV or JSON Lines, with a, b and same")
@@ -76,7 +79,14 @@ def _parser() -> argparse.ArgumentParser:
     download = commands.add_parser("download", help="fetch the embedder now, so that `serve` needs no network")
     download.set_defaults(run=_download)
 
-    for command in (serve, warm, calibrate, download):
+    for command in (warm, ingest):
+        command.add_argument("--key", default=os.environ.get("OPENAI_API_KEY"), help="your app's key (OPENAI_API_KEY)")
+        command.add_argument(
+            "--url", help="a running proxy (the one on the data folder; or one is started for the purpose)"
+        )
+        command.add_argument("--data-dir", metavar="DIR", help="as for serve")
+        command.add_argument("--upstream", metavar="URL", help="as for serve")
+    for command in (serve, warm, ingest, calibrate, download):
         command.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of settings")
     for command in (calibrate, simulate):
         command.add_argument("--json", action="store_true", help="print JSON in place of a table")
@@ -130,6 +140,13 @@ def _warm(options: argparse.Namespace) -> int:
     from proxy.commands.warm import warm
 
     return warm(options.file, request, options.key, options.url, _settings(options))
+
+
+def _ingest(options: argparse.Namespace) -> int:
+    from proxy.commands.ingest import ingest
+
+    owner = {"user_id": options.user, "space": options.space}
+    return ingest(options.paths, owner, options.key, options.url, _settings(options))
 
 
 def _calibrate(options: argparse.Namespace) -> None:

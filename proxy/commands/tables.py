@@ -7,17 +7,18 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import charset_normalizer
+from tqdm import tqdm
 
 from proxy.errors import StartupError
 
 Columns = Mapping[str, Sequence[str]]
-"""Each column that is needed, and the other headings that it goes by."""
+"""Each column that is read, and the other headings that it goes by."""
 
 DELIMITERS = ",;\t|"
 # A title and notes may stand above the headings.
@@ -26,15 +27,18 @@ HEADINGS_WITHIN = 20
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
 
 
-def read_text(file: Path) -> str:
-    """Plain or gzipped."""
+def read_text(file: Path, most_bytes: int | None = None) -> str:
+    """Plain or gzipped. The limit holds for what it unpacks to."""
     try:
-        data = file.read_bytes()
-        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+        with file.open("rb") as raw:
+            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+            data = stream.read(most_bytes + 1 if most_bytes else -1)
     except (OSError, EOFError, zlib.error) as error:
         raise StartupError(f"cannot read {file}: {getattr(error, 'strerror', None) or error}") from error
+    if most_bytes and len(data) > most_bytes:
+        raise StartupError(f"{file} is over {most_bytes >> 20} MiB; split it")
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise StartupError(f"{file} is a workbook; save the sheet as CSV")
+        raise StartupError(f"{file} is an Office file or a zip archive; save it as text, or save the sheet as CSV")
     if (decoded := charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS).best()) is None:
         raise StartupError(f"{file} is not text; save it as UTF-8")
     return str(decoded).removeprefix("\ufeff")
@@ -49,19 +53,23 @@ class Row:
 class Table:
     """A bad row is named on standard error, and the rest are read."""
 
-    def __init__(self, file: Path, columns: Columns) -> None:
+    def __init__(
+        self, file: Path, columns: Columns, optional: Collection[str] = (), json_lines: str | None = None
+    ) -> None:
+        """`json_lines` is the file's text, where that is already read and its format known."""
         self.file = file
         self.skipped = 0
         self._columns = columns
-        text = read_text(file)
-        as_json = file.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith("{")
+        self._needed = [column for column in columns if column not in optional]
+        text = json_lines or read_text(file)
+        as_json = json_lines or file.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith("{")
         self.rows = [row for row in (self._json(text) if as_json else self._csv(text)) if self._complete(row)]
         if not self.rows:
             raise StartupError(f"{file} has no usable rows")
 
     def skip(self, line: int, problem: str) -> None:
         self.skipped += 1
-        print(f"{self.file}, line {line}: {problem}; skipped", file=sys.stderr)
+        tqdm.write(f"{self.file}, line {line}: {problem}; skipped", file=sys.stderr)
 
     def _named(self, headings: Sequence[str]) -> dict[str, int]:
         plain = [re.sub(r"[\W_]+", "", heading).casefold() for heading in headings]
@@ -72,7 +80,7 @@ class Table:
         return {column: found[0] for column, found in places.items() if found}
 
     def _complete(self, row: Row) -> bool:
-        if empty := [column for column in self._columns if not row.values.get(column)]:
+        if empty := [column for column in self._needed if not row.values.get(column)]:
             self.skip(row.line, f"it has no {' and no '.join(empty)}")
         return not empty
 

@@ -103,7 +103,7 @@ def test_warmed_answers_serve_all_of_a_keys_users_under_the_basis_rule(proxy, up
 def test_warm_needs_no_running_proxy(stopped, upstream, tmp_path, clock, monkeypatch):
     (tmp_path / "faq.csv").write_text(FAQ)
     monkeypatch.setenv("OPENAI_API_KEY", "key")
-    monkeypatch.setattr("proxy.commands.warm.time", type("Time", (), {"time": clock}))
+    monkeypatch.setattr("proxy.commands.connection.time", type("Time", (), {"time": clock}))
     flags = ["--model", "m", "--data-dir", str(stopped.data_dir), "--upstream", upstream.url, "--namespace", "faq"]
     assert main(["warm", str(tmp_path / "faq.csv"), *flags]) == 0
     assert stopped.start().chat("How do I lock my card?", cache={"namespace": "faq"}).text == "In the app."
