@@ -26,16 +26,15 @@ class Catalogue:
 
     def find(self, tenant: str, item: str) -> tuple[Owner, Memory] | None:
         """A memory, or a whole document."""
-        query = select(memories, owners.c.name.label("owner_name"), owners.c.kind.label("owner_kind"))
-        query = query.join(owners, owners.c.id == memories.c.owner).where(owners.c.tenant == tenant)
-        if rows := self._db.rows(query.where(memories.c.id == item)):
-            found = memory_of(rows[0])
-        else:
-            parts = memories.c.id.in_(select(provenance.c.derived).filter_by(source=item))
-            query = query.where(parts, memories.c.kind == "document", memories.c.conversation == item)
-            if not (rows := self._db.rows(query.order_by(memories.c.identity))):
-                return None
-            found = whole([memory_of(row) for row in rows])
+        query = select(memories, owners.c.tenant, owners.c.name.label("owner_name"), owners.c.kind.label("owner_kind"))
+        query = query.join(owners, owners.c.id == memories.c.owner)
+        rows = self._db.rows(query.where(memories.c.id == item))
+        if not rows:
+            passages = query.where(memories.c.kind == "document", memories.c.conversation == item)
+            rows = sorted(self._db.rows_in(passages, memories.c.id, self.parts([item])), key=lambda row: row.identity)
+        if not rows or rows[0].tenant != tenant:
+            return None
+        found = memory_of(rows[0]) if rows[0].id == item else whole([memory_of(row) for row in rows])
         return Owner(tenant, rows[0].owner_name, rows[0].owner_kind), found
 
     def parts(self, holders: Collection[str]) -> set[str]:
