@@ -25,6 +25,8 @@ DELIMITERS = ",;\t|"
 HEADINGS_WITHIN = 20
 # What spreadsheets write in English and Chinese locales. Among all code pages, a short file is a guess.
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+# Markdown is full of signs, and the library's default of 0.2 can rule out its true encoding.
+MOST_CHAOS = 0.5
 
 
 def read_text(file: Path, most_bytes: int | None = None) -> str:
@@ -39,7 +41,9 @@ def read_text(file: Path, most_bytes: int | None = None) -> str:
         raise StartupError(f"{file} is over {most_bytes >> 20} MiB; split it")
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise StartupError(f"{file} is an Office file or a zip archive; save it as text, or save the sheet as CSV")
-    if (decoded := charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS).best()) is None:
+    readings = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=MOST_CHAOS)
+    # They come best first, but UTF-8 with box drawing in it scores worse than its own garbling.
+    if (decoded := min(readings, key=lambda each: each.encoding != "utf_8", default=None)) is None:
         raise StartupError(f"{file} is not text; save it as UTF-8")
     return str(decoded).removeprefix("\ufeff")
 

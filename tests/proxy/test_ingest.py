@@ -65,6 +65,13 @@ def test_a_folder_of_every_format(proxy, folder, capsys):
     assert capsys.readouterr().out == "Ingested 8 documents from 6 files; passed over 1 of other formats; skipped 0.\n"
 
 
+def test_utf_8_among_many_signs_is_not_taken_for_a_code_page(proxy, folder):
+    text = "| `a` | **b** | (c) |\na → b\n| `a` | **b** | (c) |"
+    write(folder, {"a.md": text + "\n"})
+    run(proxy, folder)
+    assert list(proxy.memories().values()) == [text]
+
+
 def test_a_changed_file_replaces_its_passages(proxy, folder, monkeypatch):
     monkeypatch.setattr(ingest, "BATCH_DOCUMENTS", 2)
     write(folder, {"a.jsonl": lines(*({"text": text} for text in "ABCDE")), "b.txt": "Old", "c.txt": "Going"})
