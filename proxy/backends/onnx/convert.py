@@ -1,4 +1,4 @@
-"""Builds an int8 ONNX encoder from BERT or RoBERTa safetensors, so that PyTorch is never needed.
+"""Builds an int8 ONNX model from BERT or RoBERTa safetensors, so that PyTorch is never needed.
 
 Run as `python -m proxy.backends.onnx.convert SOURCE_FOLDER TARGET_FILE`.
 """
@@ -14,15 +14,19 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from safetensors.numpy import load_file
 
+from proxy.backends.onnx.encoder import Kind
+
 ARCHITECTURES = ("bert", "roberta", "xlm-roberta")
 CONTRIB = "com.microsoft"
 
 
-class _Encoder:
+class _Graph:
     """Collects an ONNX graph. Each method adds nodes and returns the name of their output."""
 
     def __init__(self, config: dict[str, Any], weights: dict[str, Any]) -> None:
         self.config = config
+        self.kind = Kind.of(config)
+        self.inputs = ["input_ids", "attention_mask"]
         self.weights = {name.removeprefix("bert.").removeprefix("roberta."): array for name, array in weights.items()}
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
@@ -51,10 +55,16 @@ class _Encoder:
 
     def embeddings(self) -> str:
         words = self.node("Gather", self.weight("embeddings.word_embeddings.weight"), "input_ids")
-        # RoBERTa numbers its positions from just after the padding id. All text is of the first type.
+        # RoBERTa numbers its positions from just after the padding id.
         first = 0 if self.config["model_type"] == "bert" else self.config["pad_token_id"] + 1
         table = self.weights["embeddings.position_embeddings.weight"][first:]
-        table = table + self.weights["embeddings.token_type_embeddings.weight"][0]
+        types = self.weights["embeddings.token_type_embeddings.weight"]
+        # Only a text classifier reads pairs, and RoBERTa has one type for both texts.
+        if self.kind is Kind.TEXT_CLASSIFIER and len(types) > 1:
+            self.inputs.append("token_type_ids")
+            words = self.node("Add", words, self.node("Gather", self.constant(types), "token_type_ids"))
+        else:
+            table = table + types[0]
         length = self.node("Shape", "input_ids", start=1)
         positions = self.node("Slice", self.constant(table), self.constant([0], np.int64), length)
         return self.add_and_norm(words, positions, "embeddings")
@@ -70,16 +80,24 @@ class _Encoder:
         wide = self.node("Gelu", self.dense(x, f"{name}.intermediate.dense"), domain=CONTRIB)
         return self.add_and_norm(self.dense(wide, f"{name}.output.dense"), x, f"{name}.output")
 
+    def head(self, x: str) -> tuple[str, list[str | int]]:
+        """The output and its shape."""
+        if self.kind is Kind.EMBEDDER:
+            return x, ["batch", "tokens", self.config["hidden_size"]]
+        if self.kind is Kind.TOKEN_CLASSIFIER:
+            return self.dense(x, "classifier"), ["batch", "tokens", "labels"]
+        bert = self.config["model_type"] == "bert"
+        pooler, classifier = ("pooler.dense", "classifier") if bert else ("classifier.dense", "classifier.out_proj")
+        first = self.node("Gather", x, self.node("Constant", value_int=0), axis=1)
+        return self.dense(self.node("Tanh", self.dense(first, pooler)), classifier), ["batch", "labels"]
+
     def model(self) -> ModelProto:
         mask = self.node("Cast", "attention_mask", to=TensorProto.INT32)
         x = self.embeddings()
         for number in range(self.config["num_hidden_layers"]):
             x = self.layer(x, mask, f"encoder.layer.{number}")
-        inputs = [
-            helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "tokens"])
-            for name in ("input_ids", "attention_mask")
-        ]
-        shape = ["batch", "tokens", self.config["hidden_size"]]
+        x, shape = self.head(x)
+        inputs = [helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "tokens"]) for name in self.inputs]
         output = helper.make_tensor_value_info(x, TensorProto.FLOAT, shape)
         graph = helper.make_graph(self.nodes, "encoder", inputs, [output], self.constants)
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid(CONTRIB, 1)]
@@ -91,7 +109,7 @@ def convert(source: Path, target: Path) -> None:
     if config.get("model_type") not in ARCHITECTURES or config.get("hidden_act") != "gelu":
         sys.exit(f"only {', '.join(ARCHITECTURES)} models with gelu can be converted; export it to ONNX")
     quantize_dynamic(
-        _Encoder(config, load_file(source / "model.safetensors")).model(),
+        _Graph(config, load_file(source / "model.safetensors")).model(),
         target,
         per_channel=True,
         # Signed weights saturate on x86 processors that lack VNNI.

@@ -1,0 +1,61 @@
+"""Runs a BERT-like model with its tokenizer. Nothing changes after loading, so threads may share one."""
+
+import json
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from tokenizers import Encoding, Tokenizer
+
+# No token is this long, so text past window * this is never read, and need not be tokenised.
+LONGEST_TOKEN = 32
+
+
+class Kind(Enum):
+    EMBEDDER = "an embedder"
+    TEXT_CLASSIFIER = "a text classifier"
+    TOKEN_CLASSIFIER = "a token classifier"
+
+    @classmethod
+    def of(cls, config: dict[str, Any]) -> "Kind":
+        architecture = (config.get("architectures") or [""])[0]
+        if architecture.endswith("ForSequenceClassification"):
+            return cls.TEXT_CLASSIFIER
+        return cls.TOKEN_CLASSIFIER if architecture.endswith("ForTokenClassification") else cls.EMBEDDER
+
+
+class Encoder:
+    def __init__(self, folder: Path, kind: Kind, window: int) -> None:
+        self.config = read_settings(folder / "config.json")
+        if (found := Kind.of(self.config)) is not kind:
+            raise ValueError(f"its config.json describes {found.value}, not {kind.value}")
+        options = onnxruntime.SessionOptions()
+        # Requests run side by side, so each gets one core and none spins while it waits.
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
+        self._inputs = [declared.name for declared in self._session.get_inputs()]
+        self._longest = window * LONGEST_TOKEN
+        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.tokenizer.no_padding()
+        self.tokenizer.enable_truncation(window)
+
+    def encode(self, text: str, second: str | None = None) -> Encoding:
+        """A text or a pair, cut to the window. Of a pair, the longer is cut first."""
+        return self.tokenizer.encode(text[: self._longest], second and second[: self._longest])
+
+    def run(self, encoding: Encoding) -> NDArray[np.float32]:
+        """One at a time: with int8 weights, an output would depend on the rest of its batch."""
+        given = {
+            "input_ids": encoding.ids,
+            "attention_mask": encoding.attention_mask,
+            "token_type_ids": encoding.type_ids,
+        }
+        outputs = self._session.run(None, {name: np.array([given[name]], np.int64) for name in self._inputs})
+        return np.asarray(outputs[0][0])
+
+
+def read_settings(file: Path) -> Any:
+    return json.loads(file.read_bytes()) if file.exists() else {}
