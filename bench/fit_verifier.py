@@ -20,7 +20,7 @@ from bench.harness import rows
 from bench.pair_sets import pairs
 from cache_policies.decision import MEASURED_THRESHOLD
 from cache_policies.guards import veto
-from cache_policies.guards.features import FEATURES, Linear, dense_inputs, features, lexical_keys
+from cache_policies.guards.features import FEATURES, SHARED, Linear, dense_inputs, features, lexical_keys
 from cache_policies.guards.harmless import harmless
 from cache_policies.guards.pair import Pair
 from cache_policies.guards.reading import read
@@ -32,8 +32,10 @@ from proxy.backends.embedders import load_embedder
 from proxy.settings import EmbedderSettings
 
 FOLDS, DEPTH = 5, 5
-# The linear model's inverse regularisation, and how much more its dense inputs are held back.
-STRENGTH, DENSE_SCALE = 0.5, 0.5
+# The linear model's inverse regularisation, and how much more its dense inputs and shared words are held back.
+STRENGTH, HELD_BACK = 0.5, 0.5
+# In these sets, the near pairs that the rules settle also teach the linear model.
+TEACHING, NEAR = ("qqp", "everyday", "near_misses"), 0.7
 WORDS, DIMENSIONS = 24_000, 64
 # The weights of a same and of a different pair. Users' near misses matter most, and the large sets are noisy.
 WEIGHTS = {
@@ -76,7 +78,8 @@ def main() -> None:
     cases = _cases(pairs(options.data, held_out=False), embedder, embed)
     arrays = _word_table(cases, options.data, embed)
     open_cases = [case for case in cases if case.verdict is None]
-    arrays |= _fit(open_cases, WordTable(arrays))
+    settled = [case for case in cases if case.verdict is not None and case.source in TEACHING]
+    arrays |= _fit(open_cases, [case for case in settled if np.dot(*case.vectors) > NEAR], WordTable(arrays))
     bars = {language: _bar(cases, language) for language in LANGUAGES}
     arrays |= {"bars": list(bars.values()), "embedder": embedder.name, "features": list(FEATURES), "depth": DEPTH}
     np.savez_compressed(Path(cache_policies.guards.__file__).with_name("verifier.npz"), **arrays)
@@ -112,7 +115,7 @@ def _cases(sets: dict[str, list[Any]], embedder: Embedder, embed: Embed) -> list
             refused = stored.material != asked.material or not seen or veto(pair)
             verdict = False if refused else True if harmless(pair) else None if pair.asked.language else False
             cases.append(Case(source, row["same"], pair, verdict))
-    alive = [case for case in cases if case.verdict is not False]
+    alive = [case for case in cases if case.verdict is not False or case.source in TEACHING]
     vectors = embed(side.text for case in alive for side in (case.pair.asked, case.pair.stored))
     for case in alive:
         case.vectors = (vectors[case.pair.asked.text], vectors[case.pair.stored.text])
@@ -153,14 +156,13 @@ def _word_table(cases: Sequence[Case], data: Path, embed: Embed) -> dict[str, An
     }
 
 
-def _fit(cases: Sequence[Case], words: WordTable) -> dict[str, Any]:
+def _fit(cases: Sequence[Case], settled: Sequence[Case], words: WordTable) -> dict[str, Any]:
     """Each case's word weights and score come from the other folds, as they would for a new question."""
     folds = np.random.default_rng(0).integers(FOLDS, size=len(cases))
     labels = np.array([case.same for case in cases])
     weights = np.array([WEIGHTS.get(case.source, (1, 2))[not case.same] for case in cases])
-    learned = [
-        _linear([case for case, own in zip(cases, folds, strict=True) if own != fold], words) for fold in range(FOLDS)
-    ]
+    linear_on = _linear([*cases, *settled], words)
+    learned = [linear_on(np.append(folds != fold, [True] * len(settled))) for fold in range(FOLDS)]
     table = np.array(
         [features(case.pair, case.vectors, words, learned[fold]) for case, fold in zip(cases, folds, strict=True)]
     )
@@ -183,7 +185,7 @@ def _fit(cases: Sequence[Case], words: WordTable) -> dict[str, Any]:
         unseen = np.flatnonzero(folds == fold).tolist()
         for at, score in zip(unseen, boost(folds != fold).decision_function(table[unseen]), strict=True):
             cases[at].score = float(score)
-    final = _linear(cases, words)
+    final = linear_on(slice(None))
     linear = {
         "keys": "\n".join(final.by_key),
         "weights": np.array([*final.by_key.values()], np.float16),
@@ -192,19 +194,25 @@ def _fit(cases: Sequence[Case], words: WordTable) -> dict[str, Any]:
     return _trees(boost(folds >= 0)) | linear
 
 
-def _linear(cases: Sequence[Case], words: WordTable) -> Linear:
+def _linear(cases: Sequence[Case], words: WordTable) -> Callable[[Any], Linear]:
+    """Gives a function that fits on the chosen cases."""
     keys = [lexical_keys(case.pair) for case in cases]
     counts = Counter(key for each in keys for key in each)
+    scales = {key: HELD_BACK if key.startswith(SHARED) else 1.0 for key, count in counts.items() if count > 1}
     vectorizer = DictVectorizer()
-    sparse = vectorizer.fit_transform([{key: 1 for key in each if counts[key] > 1} for each in keys])
-    dense = DENSE_SCALE * np.array([dense_inputs(case.pair, case.vectors, words) for case in cases])
-    model = LogisticRegression(C=STRENGTH, max_iter=1000).fit(
-        hstack([sparse, dense]).tocsr(), [case.same for case in cases]
-    )
-    by_key, rest = np.split(model.coef_[0], [sparse.shape[1]])
-    return Linear(
-        dict(zip(vectorizer.feature_names_, by_key.tolist(), strict=True)), (DENSE_SCALE * rest).astype(np.float32)
-    )
+    sparse = vectorizer.fit_transform([{key: scales[key] for key in each if key in scales} for each in keys])
+    dense = HELD_BACK * np.array([dense_inputs(case.pair, case.vectors, words) for case in cases])
+    # The rules' verdict is an input of its own, so that the words learn only what it does not explain.
+    verdicts = 3.0 * np.array([[case.verdict is True, case.verdict is False] for case in cases])
+    inputs, labels = hstack([sparse, dense, verdicts]).tocsr(), np.array([case.same for case in cases])
+
+    def fit(chosen: Any) -> Linear:
+        model = LogisticRegression(C=STRENGTH, max_iter=1000).fit(inputs[chosen], labels[chosen])
+        by_key, rest, _ = np.split(model.coef_[0], [sparse.shape[1], -2])
+        weights = zip(vectorizer.feature_names_, by_key.tolist(), strict=True)
+        return Linear({key: scales[key] * weight for key, weight in weights}, (HELD_BACK * rest).astype(np.float32))
+
+    return fit
 
 
 def _trees(model: Any) -> dict[str, Any]:

@@ -17,6 +17,8 @@ from cache_policies.ports import Vector
 Word = Callable[[str], tuple[Vector, float]]
 """By a token's key: its vector, which is zero for a word that is not in the table, and its rarity."""
 
+SHARED = "&&"
+
 # Each feature, and whether more of it can only speak for (1) or against (-1) a hit.
 FEATURES = {
     "cosine": 1,
@@ -52,6 +54,13 @@ FEATURES = {
     "rarest_share": -1,
     "added_phrase": -1,
     "function_words": 0,
+    "least_covered": 1,
+    "most_covered": 1,
+    "mean_shared_rarity": 0,
+    "rarest_shared": 0,
+    "same_start": 0,
+    "same_end": 0,
+    "shorter": 0,
 }
 
 
@@ -64,18 +73,23 @@ class Linear:
 
 
 def lexical_keys(pair: Pair) -> set[str]:
-    """The names under which the fit learns how harmless each word is to drop, and each pair to swap."""
+    """The names under which the fit learns how harmless each word is to drop, and each pair to swap.
+
+    Shared words count too: a question about losing weight bears more rewording than one about a tax form.
+    """
+    shared = (SHARED + pair.tokens[0][at].key for at, _ in pair.aligned)
     swaps = [" ".join(sorted((one.key, other.key))) for one, other in product(*pair.unexplained)]
-    return {*(token.key for side in pair.only for token in side), *(swaps if len(swaps) <= 9 else ())}
+    return {*(token.key for side in pair.only for token in side), *shared, *(swaps if len(swaps) <= 9 else ())}
 
 
 def dense_inputs(pair: Pair, vectors: tuple[Vector, Vector], word: Word) -> Vector:
-    """For the linear model: along which dimensions the two questions differ, and what sort of words account for it."""
+    """For the linear model: what the two questions are about, how they differ, and what words account for it."""
     ours, theirs = (sum((word(token.key)[0] for token in side), word("")[0]) for side in pair.unexplained)
     count = max(sum(map(len, pair.unexplained)), 1) ** 0.5
     cosine = 10 * (vectors[0] @ vectors[1] - 0.9)
     sizes = [cosine, *(count * (pair.asked.language == language) for language in ("en", "zh"))]
-    parts = (10 * abs(vectors[0] - vectors[1]), (ours + theirs) / count, abs(ours - theirs) / count, sizes)
+    topic, gap = 3 * (vectors[0] + vectors[1]), 10 * abs(vectors[0] - vectors[1])
+    parts = (topic, gap, (ours + theirs) / count, abs(ours - theirs) / count, sizes)
     return np.concatenate(parts, dtype=np.float32)
 
 
@@ -94,7 +108,9 @@ def features(pair: Pair, vectors: tuple[Vector, Vector], word: Word, linear: Lin
         for one, others in _facing(pair)
     ]
     rarities = [word(token.key)[1] for token in unexplained if matches.get(token, 0) < 0.6]
-    kept = [token for token in pair.asked.content if token not in ours]
+    kept = [word(token.key)[1] for token in pair.asked.content if token not in ours]
+    covered = _covered(pair, word)
+    starts, ends = ({side.content[at].key for side in (pair.asked, pair.stored) if side.content} for at in (0, -1))
     names = [there for at, there in pair.aligned if pair.tokens[0][at].kind in ("name", "number", "identifier")]
     characters = [_characters(side) for side in pair.tokens]
     values: dict[str, Any] = {
@@ -129,11 +145,29 @@ def features(pair: Pair, vectors: tuple[Vector, Vector], word: Word, linear: Lin
         "names_reordered": names != sorted(names),
         "new_roles": new_roles(pair),
         "rarest": max(rarities, default=0),
-        "rarest_share": max(rarities, default=0) - max((word(token.key)[1] for token in kept), default=0),
+        "rarest_share": max(rarities, default=0) - max(kept, default=0),
         "added_phrase": sum(bool(token.role) and matches.get(token, 0) < 0.5 for token in unexplained),
         "function_words": sum(map(len, pair.only)) - len(unexplained),
+        "least_covered": min(covered),
+        "most_covered": max(covered),
+        "mean_shared_rarity": _mean(kept, 0),
+        "rarest_shared": max(kept, default=0),
+        "same_start": len(starts) == 1,
+        "same_end": len(ends) == 1,
+        "shorter": min(len(pair.asked.text), len(pair.stored.text)),
     }
     return [float(values[name]) for name in FEATURES]
+
+
+def _covered(pair: Pair, word: Word) -> list[float]:
+    """For each question, how well its words are matched in the other, the rare ones counting most."""
+    keys = [[token.key for token in side.content] for side in (pair.asked, pair.stored)]
+    if not all(keys):
+        return [0.0]
+    ours, theirs = (np.array([word(key)[0] for key in side]) for side in keys)
+    likeness = np.maximum(ours @ theirs.T, [[one == other for other in keys[1]] for one in keys[0]])
+    rarities = (np.array([word(key)[1] for key in side]) for side in keys)
+    return [float(likeness.max(axis) @ each / each.sum()) for axis, each in zip((1, 0), rarities, strict=True)]
 
 
 def _facing(pair: Pair) -> list[tuple[Token, list[Token]]]:
