@@ -89,6 +89,15 @@ memory:
   max_tokens: 1000
   # As for the cache.
   eviction: forgetting_curve
+  # A model that plans the searches of the strategies agent and browsenet, and the seconds that it gets to do so.
+  llm: null
+  llm_deadline: 3.0
+  # A file from bench/fit_ranker.py, in place of the ranker that is shipped.
+  ranker: null
+  # Optional models, each a hub name or a folder. These two read English only:
+  # cross-encoder/ms-marco-MiniLM-L6-v2 reorders the best results, and dslim/bert-base-NER finds more names.
+  reranker: null
+  recogniser: null
 
 storage:
   # The default is the platform's data folder.

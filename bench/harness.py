@@ -62,7 +62,12 @@ class Client:
         for number, session in enumerate(conversation["sessions"]):
             turns = session["turns"]
             messages = [
-                {"role": "user", "name": turn["speaker"], "content": turn["text"], "created_at": session["date"]}
+                {"content": turn["text"], "created_at": session["date"]}
+                | (
+                    {"role": who}
+                    if (who := turn["speaker"]) in ("user", "assistant")
+                    else {"role": "user", "name": who}
+                )
                 for turn in turns
             ]
             body = {"user_id": conversation["id"], "conversation_id": str(number), "messages": messages}
@@ -72,9 +77,20 @@ class Client:
 
 
 @contextmanager
-def proxy(upstream: str, **environment: str) -> Iterator[Client]:
+def proxy(upstream: str, data_dir: Path | None = None, **environment: str) -> Iterator[Client]:
     with TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "proxy", "serve", "--port", "0", "--data-dir", folder, "--upstream", upstream]
+        command = [
+            sys.executable,
+            "-m",
+            "proxy",
+            "serve",
+            "--port",
+            "0",
+            "--data-dir",
+            str(data_dir or folder),
+            "--upstream",
+            upstream,
+        ]
         with subprocess.Popen(
             command, cwd=folder, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         ) as process:
@@ -87,13 +103,15 @@ def proxy(upstream: str, **environment: str) -> Iterator[Client]:
 
 
 @contextmanager
-def instant_upstream() -> Iterator[str]:
+def instant_upstream(echo: bool = False) -> Iterator[str]:
+    """With `echo`, its answer is the last message that it was sent."""
     numbers = count(1)
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            await Request(scope, receive).body()
-            message = {"role": "assistant", "content": f"Answer {next(numbers)}."}
+            body = await Request(scope, receive).body()
+            text = json.loads(body)["messages"][-1]["content"] if echo and body else f"Answer {next(numbers)}."
+            message = {"role": "assistant", "content": text}
             await JSONResponse({"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]})(
                 scope, receive, send
             )

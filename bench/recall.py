@@ -1,29 +1,78 @@
-"""Each strategy's share of LoCoMo's evidence among its first ten results, through `/api/search`."""
+"""How much of each question's evidence is recalled, through the proxy. Run `bench.fit_ranker` first.
+
+Each question is put to a proxy whose ranker was fitted without that question's fold.
+"""
 
 import argparse
+import json
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean
 
-from bench.harness import instant_upstream, proxy, rows
+from bench.harness import Client, instant_upstream, proxy
+from bench.recall_sets import FOLDS, Corpus, Question, corpora, prompts
 from graph_layer.retrieval import STRATEGIES
+
+IN_PROMPT = ("locomo", "beam", "everyday")
+READ_ONLY = {"cache": {"mode": "off"}, "memory": {"mode": "read-only"}}
+_QUOTE = re.compile(r'^- \d{4}-\d\d-\d\d, [^"\n]*(".*")', re.MULTILINE)
+
+Results = dict[str, dict[str, list[float]]]
+"""By row, and then by set."""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds locomo/")
-    found = defaultdict(list)
-    with instant_upstream() as upstream, proxy(upstream) as client:
-        for conversation in rows(parser.parse_args().data / "locomo", "conversations"):
-            ids = client.load(conversation)
-            for question in conversation["questions"]:
-                if question["evidence"] and question["category"] != "adversarial":
-                    for strategy in STRATEGIES:
-                        body = {"user_id": conversation["id"], "query": question["question"], "strategy": strategy}
-                        results = {each["id"] for each in client.send("POST", "/api/search", body).body["results"]}
-                        found[strategy].append(mean(ids[turn] in results for turn in question["evidence"]))
-    for strategy, shares in found.items():
-        print(f"{strategy:<8} R@10 {mean(shares):.3f} over {len(shares)} questions")
+    parser.add_argument("data", type=Path, help="the folder of evaluation sets")
+    parser.add_argument("work", type=Path, help="the working folder of bench.fit_ranker")
+    parser.add_argument("--strategies", nargs="+", default=[name for name in STRATEGIES if name != "agent"])
+    options = parser.parse_args()
+    listed, general = list(corpora(options.data)), prompts(options.data)
+    results: Results = defaultdict(lambda: defaultdict(list))
+    work = options.work.resolve()
+    for fold in range(FOLDS):
+        settings = {"MEMOPROXY_MEMORY__RANKER": str(work / f"without-{fold}.npz"), "MEMOPROXY_SERVER__DEADLINE": "60"}
+        with instant_upstream(echo=True) as upstream, proxy(upstream, work / "data", **settings) as client:
+            for corpus in listed:
+                if questions := [each for each in corpus.questions if each.fold == fold]:
+                    if not corpus.sources:
+                        corpus.load(client)
+                    _measure(client, corpus, questions, options.strategies, results)
+                    for text in general[fold::FOLDS] if corpus.set_name == "locomo" else ():
+                        recalled = client.chat(text, user=corpus.owner, **READ_ONLY).headers["X-Memo-Memories"]
+                        results["unrelated, none recalled"]["locomo"].append(recalled == "0")
+    names = list(dict.fromkeys(each.set_name for each in listed))
+    print(f"{'R@10; documents R@5':<26}", *(f"{name[-9:]:>9}" for name in names))
+    for row, shares in results.items():
+        print(f"{row:<26}", *(f"{mean(shares[name]):9.3f}" if name in shares else " " * 9 for name in names))
+
+
+def _measure(
+    client: Client, corpus: Corpus, questions: Sequence[Question], strategies: Sequence[str], results: Results
+) -> None:
+    texts = {turn["id"]: " ".join(turn["text"].split()) for session in corpus.sessions for turn in session["turns"]}
+    for question in questions:
+        for strategy in strategies if question.evidence else ():
+            body = {"user_id": corpus.owner, "query": question.text, "strategy": strategy}
+            found = client.send("POST", "/api/search", body | {"top_k": 5 if corpus.passages else 10}).body["results"]
+            ids = {own for each in found for source in each["sources"] for own in corpus.sources[source]}
+            results[strategy][corpus.set_name].append(mean(each in ids for each in question.evidence))
+        if corpus.set_name not in IN_PROMPT:
+            continue
+        sent = client.chat(question.text, user=corpus.owner, **READ_ONLY).text
+        quotes = [json.loads(each) for each in _QUOTE.findall(sent)]
+        if question.evidence:
+            evidence = [texts[each] for each in question.evidence]
+            results["in the prompt, whole"][corpus.set_name].append(mean(text in quotes for text in evidence))
+            results["in the prompt, in part"][corpus.set_name].append(mean(_quoted(text, quotes) for text in evidence))
+
+
+def _quoted(text: str, quotes: Sequence[str]) -> bool:
+    """Whole, or a passage of it. A few common words would prove nothing."""
+    passages = (part.strip() for quote in quotes for part in quote.split("…"))
+    return text in quotes or any(len(each) > 60 and each in text for each in passages)
 
 
 if __name__ == "__main__":

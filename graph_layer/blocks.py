@@ -8,16 +8,16 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from cache_policies.keys import digest
-from cache_policies.language import Lexicon, is_chinese, sentences
-from graph_layer.extraction.statements import standing
+from cache_policies.language import Lexicon, is_chinese
+from graph_layer.extraction.statements import only_instructs, standing
 from graph_layer.model import Block, Dialogue, Memory, Message
-from graph_layer.word_index import LONGEST_TEXT, terms
+from graph_layer.retrieval.curator import curate
+from graph_layer.retrieval.found import Found
 
 WORDING = Lexicon("graph_layer")
 OPEN, CLOSE = "<memory>", "</memory>"
 SPEAKERS = ("user", "assistant")
 PORTRAIT_TOKENS = 150
-LONGEST_QUOTE = 600
 
 
 def estimate_tokens(text: str) -> int:
@@ -27,41 +27,56 @@ def estimate_tokens(text: str) -> int:
     return math.ceil((len(plain) - signs) / 4 + signs + 1.5 * (len(text) - len(plain)))
 
 
-def compose(question: str, portrait: Iterable[Memory], ranked: Iterable[Memory], budget: int) -> Block | None:
-    """The portrait and then the best memories that fit, as dated quotations in the order they were said."""
+def compose(
+    question: str, portrait: Iterable[Memory], ranked: Sequence[Found], budget: int, now: float
+) -> Block | None:
+    """The portrait and then what the curator picks, as dated quotations in the order they were said."""
     wording = WORDING.languages["zh" if is_chinese(question) else "en"]
     head, foot = f"{OPEN}\n{wording['heading']}\n", f"{CLOSE}\n{wording['lead_in']}\n\n"
     left = budget - estimate_tokens(head + foot)
-    lines: dict[Memory, str] = {}
+    lines: dict[str, tuple[Memory, str]] = {}
+    room = min(left, PORTRAIT_TOKENS)
+    # If it cannot all fit, an allergy comes before an instruction, and what bears on the question before the rest.
+    scores = {each.memory.id: each.score for each in ranked}
+    for memory in sorted(portrait, key=lambda each: (only_instructs(each.text), -scores.get(each.id, 0))):
+        line = _line(memory, " ".join(standing(memory.text)), wording) + "\n"
+        if (tokens := estimate_tokens(line)) <= room:
+            lines[memory.id], room, left = (memory, line), room - tokens, left - tokens
+    written: dict[tuple[str, int], str] = {}
 
-    def fill(quotes: Iterable[tuple[Memory, str]], room: int) -> int:
-        spent = 0
-        for memory, quote in quotes:
-            line = _line(memory, quote, wording)
-            cost = estimate_tokens(line) - estimate_tokens(lines.get(memory, ""))
-            if spent + cost <= room:
-                lines[memory] = line
-                spent += cost
-        return spent
+    def cost(found: Found) -> int:
+        line = _line(found.memory, excerpt(found), wording) + _dates(found, now, wording) + "\n"
+        written[found.memory.id, len(found.passages)] = line
+        return estimate_tokens(line) - (estimate_tokens(lines[found.memory.id][1]) if found.memory.id in lines else 0)
 
-    asked = set(terms(question))
-    left -= fill(((each, " ".join(standing(each.text))) for each in portrait), min(left, PORTRAIT_TOKENS))
-    fill(((each, _excerpt(each.text, asked)) for each in ranked), left)
+    for each in curate(ranked, left, cost):
+        lines[each.memory.id] = (each.memory, written[each.memory.id, len(each.passages)])
     if not lines:
         return None
-    said = sorted(lines, key=lambda memory: (memory.created_at, memory.order))
-    return Block(head + "".join(lines[memory] for memory in said) + foot, tuple(memory.id for memory in said))
+    said = sorted(lines.values(), key=lambda each: (each[0].created_at, each[0].order))
+    return Block(head + "".join(line for _, line in said) + foot, tuple(memory.id for memory, _ in said))
 
 
-def from_space(memory: Memory) -> Memory:
+def excerpt(found: Found) -> str:
+    """Its passages in their order, with an ellipsis for what is left out."""
+    text, parts, reached = found.memory.text, [], 0
+    for start, end in sorted(found.passages):
+        gap = text[reached:start]
+        parts += [" … " if gap.strip() else gap, text[start:end]]
+        reached = end
+    return ("".join(parts) + (" …" if reached < len(text) else "")).strip()
+
+
+def from_space(found: Found) -> Found:
     """As it is to be quoted: a space's speakers are not the "I" and "you" of this chat."""
-    return replace(memory, role=f"space_{memory.role}") if memory.role in SPEAKERS else memory
+    role = found.memory.role
+    return replace(found, memory=replace(found.memory, role=f"space_{role}")) if role in SPEAKERS else found
 
 
 def without_blocks(text: str) -> str:
     """A model may repeat its prompt. Remembering that would fill the memory with its own echo."""
     framing = (each[part] for each in WORDING.languages.values() for part in ("heading", "lead_in"))
-    line = "|".join([*map(re.escape, framing), r'- \d{4}-\d\d-\d\d, [^"\n]{1,80}".*"'])
+    line = "|".join([*map(re.escape, framing), r'- \d{4}-\d\d-\d\d, [^"\n]{1,80}".*"(?: \[[^\n\]]{1,160}\])?'])
     # The tags go only beside the block's own lines: a reply about C++ may well hold "<memory>".
     return re.sub(rf"(?:{OPEN}\s?)?(?:{line})\s?(?:{CLOSE})?", "", text).strip()
 
@@ -86,20 +101,22 @@ def places(dialogue: Dialogue, answer: Sequence[Message] = ()) -> dict[int, str]
 def _line(memory: Memory, quote: str, wording: dict[str, str]) -> str:
     named = wording["titled" if memory.kind == "document" else "named"]
     speaker = named.format(_quoted(memory.name)[1:-1]) if memory.name else wording[memory.role]
-    return f"- {datetime.fromtimestamp(memory.created_at, UTC).date()}, {speaker}{_quoted(quote)}\n"
+    return f"- {datetime.fromtimestamp(memory.created_at, UTC).date()}, {speaker}{_quoted(quote)}"
+
+
+def _dates(found: Found, now: float, wording: dict[str, str]) -> str:
+    """What "tomorrow" meant then. Models are poor at working that out, and do not know today's date."""
+    notes = [
+        wording["past" if period.end <= now and period.start > found.memory.created_at else "date"].format(period.label)
+        for period in found.periods
+        if period.relative
+        and not period.start <= found.memory.created_at < period.end
+        and any(start <= period.span[0] < end for start, end in found.passages)
+    ]
+    return f" [{'; '.join(notes)}]" if notes else ""
 
 
 def _quoted(text: str) -> str:
     """On one line and inside its quotation marks, with no way to close the block."""
     one_line = json.dumps(" ".join(text.split()), ensure_ascii=False)
     return re.sub(r"<(?=\s?/?\s?memory)", r"\\u003c", one_line, flags=re.IGNORECASE)
-
-
-def _excerpt(text: str, asked: set[str]) -> str:
-    """A long text from the sentence that shares most with the question."""
-    if len(text) <= LONGEST_QUOTE:
-        return text
-    best = max(sentences(text[:LONGEST_TEXT]), key=lambda each: len(asked.intersection(terms(each))), default="")
-    start = min(text.index(best), len(text) - LONGEST_QUOTE)
-    end = start + LONGEST_QUOTE
-    return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")

@@ -9,7 +9,6 @@ from cache_policies.eviction import Usage
 from cache_policies.keys import digest
 from cache_policies.ports import Clock, Vector
 from graph_layer.documents import Document
-from graph_layer.extraction.entities import entities
 from graph_layer.extraction.statements import telling
 from graph_layer.model import Edge, Memory, Message, Node, Owner, Telling, passage_texts
 from graph_layer.store import MemoryStore
@@ -91,14 +90,16 @@ class Importer:
             uuid4().hex, "document", "document", message.name, message.text, document, dated, Telling.SOMETHING, version
         )
         edges = [Edge("in", f"conversation:{document}"), *([Edge("follows", before.id)] if before else [])]
-        edges += [Edge("mentions", f"entity:{name}") for name in entities(message.text)]
+        edges += self._writer.mentions(message.text)
         node = Node(memory, tuple(edges), Usage(now, now))
         self._store.add(owner, node, passage.identity(), vectors, [document, *holders])
         if after:
             self._store.update(owner, after, [Edge("follows", memory.id)])
 
     def _vectors(self, owner: str, messages: Sequence[Message]) -> list[list[Vector]]:
-        """For each passage of each. Not within a transaction, which would keep every other writer waiting."""
+        """For each passage of each. Names are found here too: within a transaction, other writers would wait."""
+        for each in messages:
+            self._writer.mentions(each.text)
         known = self._store.vectors(owner, {each.text for each in messages})
         texts = [passage_texts(each.name, each.text) for each in messages]
         new = {text for each in texts for text in each} - known.keys()

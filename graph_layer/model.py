@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 from cache_policies.eviction import Usage
 from cache_policies.keys import digest
@@ -12,6 +12,8 @@ from graph_layer.passages import passage_id, spans
 
 MemoryKind = Literal["message", "fact", "summary", "document"]
 EdgeKind = Literal["follows", "answers", "in", "mentions"]
+KINDS: tuple[MemoryKind, ...] = get_args(MemoryKind)
+ENTITY = "entity:"
 
 
 @dataclass(frozen=True)
@@ -125,17 +127,19 @@ class Basis:
     question: tuple[str, ...] = ()
     """The memories that hold the exchange's own question, in each wording."""
     reply: str | None = None
+    strict: bool = False
+    """Any later statement retires the answer, whatever it is about."""
 
     @property
     def own(self) -> tuple[str, ...]:
         return (*self.question, self.reply) if self.reply else self.question
 
     def dump(self) -> str:
-        return json.dumps([self.versions, self.memories, self.question, self.reply])
+        return json.dumps([self.versions, self.memories, self.question, self.reply, self.strict])
 
     @classmethod
     def load(cls, text: str | None) -> "Basis":
         if text is None:
             return cls()
-        versions, memories, question, reply = json.loads(text)
-        return cls(versions, tuple(memories), tuple(question), reply)
+        versions, memories, question, *rest = json.loads(text)
+        return cls(versions, tuple(memories), tuple(question), *rest)

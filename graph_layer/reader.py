@@ -1,25 +1,24 @@
 """Recalls memories for a prompt, and judges whether an earlier recall still holds."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+
+import numpy as np
 
 from cache_policies.material import split
-from cache_policies.ports import Vector, VectorIndex
+from cache_policies.ports import Clock, Vector
 from graph_layer.blocks import compose, estimate_tokens, from_space, places
 from graph_layer.graph import MemoryGraph
 from graph_layer.graphs import Graphs
 from graph_layer.model import Basis, Block, Dialogue, Memory
-from graph_layer.retrieval import rank
+from graph_layer.retrieval.found import Found
+from graph_layer.retrieval.planning import Planned, with_context
 from graph_layer.retrieval.query import Query
+from graph_layer.retriever import Retriever
 from graph_layer.store import MemoryStore
 
-RELEVANT = 0.45
-MOST_RECALLED = 50
 # All of a conversation's blocks together take at most this many budgets.
 BUDGETS_PER_CONVERSATION = 5
-# How much more relevant a memory must be once those are nearly spent.
-DEARER = 0.3
 
 
 @dataclass(frozen=True)
@@ -39,11 +38,27 @@ class Recall:
     block: Block | None = None
 
 
+@dataclass(frozen=True)
+class Wanted:
+    budget: int
+    strategy: str
+    plan: Sequence[Planned] = ()
+    withheld: Collection[str] = ()
+
+
+def sought(dialogue: Dialogue) -> tuple[str, str]:
+    """The new message's question, and that with whatever context it needs."""
+    assert dialogue.asked is not None
+    question = split(dialogue.messages[dialogue.asked].text).question
+    return question, with_context(question, dialogue.messages[: dialogue.asked])
+
+
 class MemoryReader:
-    def __init__(self, store: MemoryStore, graphs: Graphs, index: VectorIndex) -> None:
+    def __init__(self, store: MemoryStore, graphs: Graphs, retriever: Retriever, clock: Clock) -> None:
         self._store = store
         self._graphs = graphs
-        self._index = index
+        self._retriever = retriever
+        self._clock = clock
 
     def replay(self, dialogue: Dialogue, with_blocks: bool) -> Replay:
         versions = {each.id: self._store.version(each.id) for each in dialogue.owners}
@@ -51,39 +66,36 @@ class MemoryReader:
         stored = self._store.blocks(dialogue.owner.id, keys.values()) if keys else {}
         return Replay(versions, {at: stored[key] for at, key in keys.items() if key in stored}, tuple(stored))
 
-    def recall(
-        self,
-        dialogue: Dialogue,
-        replay: Replay,
-        vector: Vector,
-        budget: int,
-        strategy: str,
-        withheld: Collection[str] = (),
-    ) -> Recall:
+    def recall(self, dialogue: Dialogue, replay: Replay, vector: Vector, wanted: Wanted) -> Recall:
         """A block of the memories that bear on the new message, and are new to the conversation."""
-        assert dialogue.asked is not None and replay.versions
-        question = split(dialogue.messages[dialogue.asked].text).question
-        shown = {*withheld, *(item for block in replay.blocks.values() for item in block.memories)}
-        transcript = "\0".join(message.text for message in dialogue.messages)
-        allowance = BUDGETS_PER_CONVERSATION * budget
+        allowance = BUDGETS_PER_CONVERSATION * wanted.budget
         spent = sum(estimate_tokens(block.text) for block in replay.blocks.values())
         if spent >= allowance:
             return Recall(Basis(replay.versions))
-        floor = RELEVANT + DEARER * spent / allowance
-        with self._graphs.open(dialogue.owner.id) as graph:
-            portrait, scored = self._select(graph, dialogue.owner.id, question, vector, strategy, floor)
-        for space in dialogue.spaces:
-            with self._graphs.open(space.id) as graph:
-                _, found = self._select(graph, space.id, question, vector, strategy, floor)
-            scored |= {from_space(memory): score for memory, score in found.items()}
-        ranked = sorted(scored, key=scored.__getitem__, reverse=True)
+        (question, text), retriever = sought(dialogue), self._retriever
+        query = Query(question, vector, self._clock(), for_prompt=True)
+        # What looks like a follow-up may be none, so it is also looked for as it stands.
+        queries = [query, *([replace(query, text=text, vector=retriever.embed(text))] if text != question else [])]
+        queries[-1] = retriever.with_steps(queries[-1], wanted.strategy, wanted.plan)
+        portrait, results, dearer = [], [], (spent / allowance) ** 2
+        for owner in dialogue.owners:
+            with self._graphs.open(owner.id) as graph:
+                portrait += _portrait(graph, question)
+                for each in queries:
+                    found = retriever.relevant(each, owner.id, graph, wanted.strategy, dearer)
+                    results += found if owner.kind == "user" else map(from_space, found)
+        shown = {*wanted.withheld, *(item for block in replay.blocks.values() for item in block.memories)}
+        transcript = "\0".join(message.text for message in dialogue.messages)
 
         def unseen(memory: Memory) -> bool:
             return memory.id not in shown and memory.text not in transcript
 
-        room = min(budget, (allowance - spent) // 2)
-        block = compose(question, filter(unseen, portrait), islice(filter(unseen, ranked), MOST_RECALLED), room)
-        return Recall(Basis(replay.versions, block.memories if block else ()), block)
+        ranked = retriever.merged(queries[-1], [each for each in results if unseen(each.memory)])
+        room = min(wanted.budget, (allowance - spent) // 2)
+        block = compose(question, filter(unseen, portrait), ranked, room, query.now)
+        # The question alone cannot say what this recall would find another time.
+        strict = text != question or wanted.strategy != "auto"
+        return Recall(Basis(replay.versions, block.memories if block else (), strict=strict), block)
 
     def still_holds(self, stored: str, question: str, vector: Vector | None) -> str | None:
         """The basis at today's versions, or `None` if the answer should be made again.
@@ -96,7 +108,7 @@ class MemoryReader:
             return stored
         if vector is None:
             return None
-        missing = set(basis.memories)
+        missing, query = set(basis.memories), Query(question, vector, self._clock(), for_prompt=True)
         for owner, seen in basis.versions.items():
             with self._graphs.open(owner) as graph:
                 # A reply is retired whenever its question is answered again. If that counted here, two
@@ -105,35 +117,34 @@ class MemoryReader:
                 missing -= {each.id for each in held if each.current or each.role == "assistant"}
                 if versions[owner] == seen:
                     continue
-                portrait, ranked = self._select(graph, owner, question, vector, "auto", RELEVANT)
-            if any(each.stated > seen and each.id not in basis.own for each in (*portrait, *ranked)):
-                return None
+                if self._overtaken(basis, query, owner, graph):
+                    return None
             # A statement that is still waiting for its vector cannot be judged.
             if self._store.awaits_vectors(owner, seen, basis.own):
                 return None
         return None if missing else replace(basis, versions=versions).dump()
 
     def search(
-        self, owner: str, text: str, vector: Vector, strategy: str, admits: Callable[[Memory], bool]
-    ) -> list[tuple[Memory, float]]:
+        self, owners: Collection[str], query: Query, strategy: str, plan: Sequence[Planned], explain: bool
+    ) -> list[Found]:
         """Best first, however weak. It changes nothing."""
-        with self._graphs.open(owner) as graph:
-            scores = rank(Query(owner, text, vector, self._index, admits), graph, strategy)
-            return [(graph.memories[item], score) for item, score in scores.items()]
+        query, results = self._retriever.with_steps(query, strategy, plan), []
+        for owner in owners:
+            with self._graphs.open(owner) as graph:
+                results += self._retriever.best(query, owner, graph, strategy, explain)
+        return self._retriever.merged(query, results)
 
-    def _select(
-        self, graph: MemoryGraph, owner: str, question: str, vector: Vector, strategy: str, floor: float
-    ) -> tuple[list[Memory], dict[Memory, float]]:
-        """The portrait, latest first, and the relevant memories with their scores, best first."""
-        asked = question.strip()
+    def _overtaken(self, basis: Basis, query: Query, owner: str, graph: MemoryGraph) -> bool:
+        """Whether a statement that the answer has not seen would be in its prompt now."""
+        later = np.flatnonzero(graph.table.stated > basis.versions[owner]).tolist()
+        unseen = {graph.table.memories[row].id for row in later} - {*basis.own}
+        if not unseen or basis.strict:
+            return bool(unseen)
+        recalled = (each.memory for each in self._retriever.relevant(query, owner, graph, "auto"))
+        return any(each.id in unseen for each in (*_portrait(graph, query.text), *recalled))
 
-        def admits(memory: Memory) -> bool:
-            # An earlier answer to this very question would only be copied.
-            answered = (graph.memories.get(item) for item in graph.answered(memory.id))
-            return memory.current and all(each is None or each.text != asked for each in (memory, *answered))
 
-        if not graph.memories:
-            return [], {}
-        scores = rank(Query(owner, question, vector, self._index, admits), graph, strategy)
-        portrait = sorted(filter(admits, graph.standing.values()), key=lambda each: each.stated, reverse=True)
-        return portrait, {graph.memories[item]: score for item, score in scores.items() if score >= floor}
+def _portrait(graph: MemoryGraph, question: str) -> list[Memory]:
+    """Latest first."""
+    standing = (each for each in graph.standing.values() if each.current and each.text != question.strip())
+    return sorted(standing, key=lambda each: each.stated, reverse=True)

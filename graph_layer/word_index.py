@@ -1,59 +1,72 @@
 """BM25 over English words and Chinese characters (Robertson and Zaragoza, 2009)."""
 
 import math
-from collections import Counter, defaultdict
+from array import array
+from collections import Counter
+from collections.abc import Iterable
 from itertools import pairwise
 
+import numpy as np
+
 from cache_policies.language import COMMON, is_chinese, stem, words
+from graph_layer.rows import Floats, Rows
 
 K1, B = 1.2, 0.5
 # BM25+ (Lv and Zhai, 2011): a term counts for something, however long the text.
 DELTA = 1.0
 # Enough for any question, and a bound on the work that a pasted book can cause.
-LONGEST_TEXT = 20_000
+LONGEST_TEXT = 110_000
 
 
 def terms(text: str) -> list[str]:
     """Stems of the content words. Chinese, having no spaces, gives its characters and their pairs."""
     stop, found = COMMON.words("stop"), words(text[:LONGEST_TEXT])
-    pairs = [a + b for a, b in pairwise(found) if is_chinese(a) and is_chinese(b) and not (a in stop and b in stop)]
+    joined = () if text.isascii() else pairwise(found)
+    pairs = [a + b for a, b in joined if is_chinese(a) and is_chinese(b) and not (a in stop and b in stop)]
     return [stem(word) for word in found if word not in stop] + pairs
 
 
 class WordIndex:
+    """Each text is known by a row number, so that a term is scored for all its texts at once."""
+
     def __init__(self) -> None:
-        self._postings: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        self._lengths: dict[str, int] = {}
+        self._postings: dict[str, array[int]] = {}
+        """For each term: a row, how often it has the term, and its length; then the next row."""
+        self._texts = 0
         self._total = 0
 
-    def add(self, item: str, text: str) -> None:
-        counts = Counter(terms(text))
+    def add(self, row: int, counts: Counter[str]) -> None:
+        length = counts.total()
         for term, count in counts.items():
-            self._postings[term][item] = count
-        self._lengths[item] = counts.total()
-        self._total += counts.total()
+            self._postings.setdefault(term, array("i")).extend((row, count, length))
+        self._texts += 1
+        self._total += length
 
-    def remove(self, item: str, text: str) -> None:
-        for term in set(terms(text)):
-            del self._postings[term][item]
-            if not self._postings[term]:
+    def remove(self, row: int, counts: Counter[str]) -> None:
+        for term in counts:
+            postings = self._postings[term]
+            at = 3 * int((np.frombuffer(postings, np.intc)[::3] == row).argmax())
+            del postings[at : at + 3]
+            if not postings:
                 del self._postings[term]
-        self._total -= self._lengths.pop(item)
+        self._texts -= 1
+        self._total -= counts.total()
 
-    def search(self, text: str) -> dict[str, float]:
-        """Scores scaled so that 1 is a text of average length that has each of the query's terms once."""
-        if not self._total:
-            return {}
-        count, lengths = len(self._lengths), self._lengths
-        per_term = K1 * B * count / self._total
-        scores: defaultdict[str, float] = defaultdict(float)
-        best = 0.0
-        for term in dict.fromkeys(terms(text)):
-            items = self._postings.get(term, {})
-            # An unknown term counts as a rare one. Any more, and it would drown the rest in a small memory.
-            rarity = math.log((count + 1) / (max(len(items), 1) - 0.5))
-            best += rarity
-            for item, times in items.items():
-                frequency = times * (K1 + 1) / (times + K1 * (1 - B) + per_term * lengths[item])
-                scores[item] += rarity * (frequency + DELTA) / (1 + DELTA)
-        return {item: score / best for item, score in scores.items()}
+    def count(self, term: str) -> int:
+        return len(self._postings.get(term, ())) // 3
+
+    def rows(self, term: str) -> list[int]:
+        return self._postings[term][::3].tolist() if term in self._postings else []
+
+    def unknown(self, among: Iterable[str]) -> int:
+        return sum(term not in self._postings for term in among)
+
+    def rarity(self, term: str) -> float:
+        """An unknown term counts as a rare one. Any more, and it would drown the rest in a small memory."""
+        return math.log((self._texts + 1) / (max(self.count(term), 1) - 0.5))
+
+    def frequencies(self, term: str) -> tuple[Rows, Floats]:
+        """The rows that have the term, scaled so that 1 is once in a text of average length."""
+        rows, times, lengths = np.array(self._postings[term]).reshape(-1, 3).T
+        frequency = times * (K1 + 1) / (times + K1 * (1 - B) + K1 * B * self._texts / self._total * lengths)
+        return rows.astype(np.intp), ((frequency + DELTA) / (1 + DELTA)).astype(np.float32)

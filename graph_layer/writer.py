@@ -1,6 +1,6 @@
 """Turns exchanges into linked nodes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from uuid import uuid4
@@ -11,9 +11,8 @@ from cache_policies.masking import MASK, mask
 from cache_policies.material import split
 from cache_policies.ports import Clock, Vector
 from graph_layer.blocks import SPEAKERS, places, without_blocks
-from graph_layer.extraction.entities import entities
 from graph_layer.extraction.statements import asks, telling
-from graph_layer.model import Basis, Dialogue, Edge, Memory, Message, Node, Telling
+from graph_layer.model import ENTITY, Basis, Dialogue, Edge, Memory, Message, Node, Telling
 from graph_layer.reader import Recall, Replay
 from graph_layer.store import MemoryStore
 from graph_layer.word_index import terms
@@ -58,9 +57,18 @@ def _own_words(message: Message) -> str:
 
 
 class MemoryWriter:
-    def __init__(self, store: MemoryStore, clock: Clock) -> None:
+    def __init__(self, store: MemoryStore, entities: Callable[[str], list[str]], clock: Clock) -> None:
         self._store = store
+        self._entities = entities
         self._clock = clock
+
+    def mentions(self, text: str) -> list[Edge]:
+        return [Edge("mentions", ENTITY + name) for name in self._entities(text)]
+
+    def prepare(self, dialogue: Dialogue, answer: Message) -> None:
+        """Before the transaction, which would keep every other writer waiting while a model looks for names."""
+        for text in (*(_own_words(dialogue.messages[at]) for at in _unanswered(dialogue)), answer.text.strip()):
+            self._entities(text)
 
     def record(self, exchange: Exchange, retired: Collection[str]) -> Recorded | None:
         """Stores the new message, the reply and the block. `retired` are the replies that this one replaces.
@@ -167,7 +175,7 @@ class MemoryWriter:
             tells,
             stated,
         )
-        edges += [Edge("mentions", f"entity:{name}") for name in entities(message.text)]
+        edges += self.mentions(message.text)
         node = Node(memory, tuple(edges), Usage(now, now, importance=IMPORTANCE[tells]))
         self._store.add(owner, node, identity, vectors, sources)
         return memory.id

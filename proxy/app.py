@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
-from proxy.api import documents, entries, memories, stats, warming
+from proxy.api import documents, entries, memories, search, stats, warming
 from proxy.errors import RequestError, invalid
 from proxy.gate import Gate
 from proxy.services import Services
@@ -36,7 +36,7 @@ def create_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     app.add_middleware(Gate, settings=services.settings, via=services.via)
-    for routes in (memories, documents, entries, warming, stats):
+    for routes in (memories, search, documents, entries, warming, stats):
         app.include_router(routes.router)
 
     # The port answers only once the models are loaded, so being alive is being ready.

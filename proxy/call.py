@@ -11,9 +11,7 @@ from proxy.identity import Caller
 from proxy.protocols.base import Prompt, WireApi
 from proxy.report import Report
 from proxy.settings import Settings
-from proxy.upstreams.base import Outbound, Upstream
-
-SCOPE_HEADERS = ("openai-organization", "openai-project", "openai-beta", "anthropic-beta")
+from proxy.upstreams.base import SCOPE_HEADERS, Outbound, Upstream
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,10 @@ from cache_policies.entries import Ask, Hit, Miss, Outcome
 from cache_policies.masking import holds_secret
 from cache_policies.ports import Clock
 from proxy.backends.sql.entries import SqlEntries
-from proxy.call import SCOPE_HEADERS, Call
-from proxy.identity import KEY_HEADERS
-from proxy.protocols.base import dumps, loads
-from proxy.protocols.chat import ChatCompletions
+from proxy.call import Call
 from proxy.report import describe
 from proxy.settings import CacheSettings
-from proxy.upstreams.base import Outbound
+from proxy.upstreams.asking import NoAnswerError, ask_model
 from proxy.upstreams.choice import Upstreams
 
 log = logging.getLogger("memoproxy")
@@ -42,7 +39,7 @@ class Judge:
     ) -> None:
         self._model = str(settings.judge)
         self._audit_rate = settings.audit_rate
-        self._upstream = upstreams.of(self._model)
+        self._upstreams = upstreams
         self._store = store
         self._clock = clock
         self._chance = chance
@@ -73,7 +70,7 @@ class Judge:
                     same = await self._ask(call, *case[1:])
                     add = partial(self._store.add_verdict, *case, served=served, same=same, now=self._clock())
                     await asyncio.to_thread(add)
-        except _NoVerdict as error:
+        except NoAnswerError as error:
             log.warning("cache.judge gave no verdict: %s", error)
         except Exception as error:
             log.warning("cache.judge failed: %s", describe(error))
@@ -81,19 +78,8 @@ class Judge:
             del self.waiting[case]
 
     async def _ask(self, call: Call, *questions: str) -> bool:
-        wire = ChatCompletions()
-        text = PROMPT.format(*(json.dumps(question, ensure_ascii=False) for question in questions))
-        wanted = (*KEY_HEADERS, *SCOPE_HEADERS)
-        headers = {name: value for name, value in call.outbound.headers.items() if name in wanted}
-        request = Outbound("POST", wire.route, headers, dumps(wire.request_for({"model": self._model}, text)))
-        async with self._upstream.send(request) as reply:
-            answer = wire.answer(loads(b"".join([chunk async for chunk in reply.body])))
-        if reply.status != 200 or answer is None:
-            raise _NoVerdict(f"its status was {reply.status}")
-        if not (word := re.match(r"\W*(yes|no)\b", answer.messages[0].text, re.IGNORECASE)):
-            raise _NoVerdict("it said neither yes nor no")
+        prompt = PROMPT.format(*(json.dumps(question, ensure_ascii=False) for question in questions))
+        reply = await ask_model(self._upstreams, self._model, prompt, call.outbound.headers)
+        if not (word := re.match(r"\W*(yes|no)\b", reply, re.IGNORECASE)):
+            raise NoAnswerError("it said neither yes nor no")
         return word[1].lower() == "yes"
-
-
-class _NoVerdict(Exception):
-    pass

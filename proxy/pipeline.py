@@ -6,12 +6,14 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from cache_policies.entries import NOT_FOUND, Bypass, Miss
+from graph_layer.reader import sought
 from proxy.call import Call, ask_of
 from proxy.credentials import Credentials
 from proxy.delivery import Head, Part, as_follower, as_leader, from_cache
 from proxy.errors import RequestError
 from proxy.flights import Flights
 from proxy.judge import Judge
+from proxy.planner import Planner
 from proxy.protocols.base import Answer, dumps
 from proxy.relay import relay
 from proxy.stages import Progress, Stages
@@ -20,12 +22,19 @@ from proxy.threads import Threads
 
 class Pipeline:
     def __init__(
-        self, stages: Stages, threads: Threads, credentials: Credentials, judge: Judge | None, deadline: float
+        self,
+        stages: Stages,
+        threads: Threads,
+        credentials: Credentials,
+        judge: Judge | None,
+        planner: Planner,
+        deadline: float,
     ) -> None:
         self._stages = stages
         self._threads = threads
         self._credentials = credentials
         self._judge = judge
+        self._planner = planner
         self._deadline = deadline
         self._flights = Flights[Part](lands=lambda part: isinstance(part, Answer))
 
@@ -53,6 +62,8 @@ class Pipeline:
         if not (progress.answer or call.report.degraded) and stages.needs_vector(call, progress):
             for stage in (stages.embed, stages.semantic, stages.recall):
                 if not (progress.answer or call.report.degraded):
+                    if stage == stages.recall and call.memory.reads and self._planner.serves(call.memory.strategy):
+                        progress, due = await self._plan(call, progress), self._due()
                     progress = await self._attempt(stage, call, progress, due)
         if self._judge:
             self._judge.consider(call, progress.ask, progress.outcome)
@@ -65,6 +76,11 @@ class Pipeline:
         async with aclosing(self._forward(call, progress)) as parts:
             async for part in parts:
                 yield part
+
+    async def _plan(self, call: Call, progress: Progress) -> Progress:
+        with call.report.timing("plan"):
+            plan = await self._planner.plan(call.memory.strategy, sought(call.dialogue)[1], call.outbound.headers)
+        return replace(progress, plan=plan)
 
     async def _forward(self, call: Call, progress: Progress) -> AsyncGenerator[Part, None]:
         report, block = call.report, progress.recall.block

@@ -17,6 +17,7 @@ from cache_policies.semantic import SemanticTier
 from graph_layer.graphs import Graphs
 from graph_layer.importer import Importer
 from graph_layer.reader import MemoryReader
+from graph_layer.retriever import Retriever
 from graph_layer.writer import MemoryWriter
 from proxy import data_folder, plugins
 from proxy.backends.embedders import load_embedder
@@ -29,10 +30,12 @@ from proxy.backends.sql.database import Database
 from proxy.backends.sql.entries import SqlEntries
 from proxy.backends.sql.memories import SqlMemories
 from proxy.backends.sql.vectors import SqlVectors
+from proxy.backends.text_models import load_entities, load_ranker, load_reranker
 from proxy.credentials import Credentials
 from proxy.identity import Identity
 from proxy.judge import Judge
 from proxy.pipeline import Pipeline
+from proxy.planner import Planner
 from proxy.report import describe
 from proxy.settings import CacheSettings, Settings
 from proxy.stages import Stages
@@ -57,7 +60,9 @@ class Services:
     credentials: Credentials
     upstreams: Upstreams
     judge: Judge | None
+    planner: Planner
     pipeline: Pipeline
+    retriever: Retriever
     stages: Stages
     importer: Importer
     entries: SqlEntries
@@ -92,7 +97,9 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         memories = SqlMemories(db, vectors)
         graphs = Graphs(memories, memory_policy, settings.memory.max_memories)
         at_exit(graphs.settle)
-        reader = MemoryReader(memories, graphs, index)
+        retriever = Retriever(index, load_ranker(settings), embedder.embed, load_reranker(settings))
+        reader = MemoryReader(memories, graphs, retriever, clock)
+        writer = MemoryWriter(memories, load_entities(settings), clock)
 
         entries = SqlEntries(db, vectors)
         capacity = Capacity(entries, entry_policy, settings.cache.max_entries)
@@ -102,11 +109,12 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         via = f"1.1 memoproxy-{digest('via', db.secret)[:12]}"
         upstreams = Upstreams(DirectUpstream(settings, via), router)
         regenerations = Regenerations(settings.cache.regenerate_window, clock)
-        stages = Stages(cache, regenerations, reader, MemoryWriter(memories, clock), graphs, embedder, db.write, clock)
+        stages = Stages(cache, regenerations, reader, writer, graphs, embedder, db.write, clock)
         judge = Judge(settings.cache, upstreams, entries, clock, random.Random()) if settings.cache.judge else None
+        planner = Planner(settings.memory, upstreams)
         threads = Threads()
         at_exit(threads.close)
-        importer = Importer(memories, stages.writer, lambda texts: threads.importing.map(embedder.embed, texts), clock)
+        importer = Importer(memories, writer, lambda texts: threads.importing.map(embedder.embed, texts), clock)
         credentials = Credentials(SqlCredentials(db), clock)
 
         upkeep = [
@@ -130,7 +138,9 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             credentials=credentials,
             upstreams=upstreams,
             judge=judge,
-            pipeline=Pipeline(stages, threads, credentials, judge, settings.server.deadline),
+            planner=planner,
+            pipeline=Pipeline(stages, threads, credentials, judge, planner, settings.server.deadline),
+            retriever=retriever,
             stages=stages,
             importer=importer,
             entries=entries,

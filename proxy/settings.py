@@ -129,6 +129,11 @@ class MemorySettings(Section):
     max_memories: int = Field(default=100_000, ge=1)
     max_tokens: int = Field(default=1_000, ge=0)
     eviction: Policy = "forgetting_curve"
+    llm: str | None = None
+    llm_deadline: float = Field(default=3.0, gt=0)
+    ranker: Folder | None = None
+    reranker: str | None = None
+    recogniser: str | None = None
 
     @field_validator("mode", mode="before")
     @classmethod

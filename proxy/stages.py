@@ -1,6 +1,6 @@
 """The blocking steps of a request. Each runs in a worker thread, and gives the progress so far."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from uuid import uuid4
@@ -14,7 +14,8 @@ from cache_policies.rules import Regenerations
 from graph_layer.extraction.statements import telling
 from graph_layer.graphs import Graphs
 from graph_layer.model import Basis, Telling
-from graph_layer.reader import MemoryReader, Recall, Replay
+from graph_layer.reader import MemoryReader, Recall, Replay, Wanted
+from graph_layer.retrieval.planning import Planned
 from graph_layer.writer import Exchange, MemoryWriter, Recorded
 from proxy.call import Call
 from proxy.protocols.base import Answer, dumps, loads
@@ -28,6 +29,7 @@ class Progress:
     """Chosen early, because a stream's headers leave before its entry exists."""
     replay: Replay = field(default_factory=Replay)
     vector: Vector | None = None
+    plan: Sequence[Planned] = ()
     recall: Recall = field(default_factory=Recall)
     answer: Answer | None = None
     """The entry's, after a hit."""
@@ -84,10 +86,8 @@ class Stages:
     def recall(self, call: Call, progress: Progress) -> Progress:
         if progress.vector is None or not call.memory.reads:
             return progress
-        plan, withheld = call.memory, progress.replaced_replies
-        recall = self.reader.recall(
-            call.dialogue, progress.replay, progress.vector, plan.budget, plan.strategy, withheld
-        )
+        wanted = Wanted(call.memory.budget, call.memory.strategy, progress.plan, progress.replaced_replies)
+        recall = self.reader.recall(call.dialogue, progress.replay, progress.vector, wanted)
         return replace(progress, recall=recall)
 
     def commit(self, call: Call, progress: Progress, answer: Answer) -> Progress:
@@ -103,6 +103,8 @@ class Stages:
         texts = (body, *(each.text for each in (*call.prompt.messages, *answer.messages)))
         cacheable = cacheable and current and not any(map(holds_secret, texts))
         replaces = not call.controls.cache.no_store
+        if uses_memory and plan.writes:
+            self.writer.prepare(call.dialogue, answer.messages[0])
         with self.transaction():
             recorded: Recorded | None = Recorded(Basis(), frozenset())
             if uses_memory:

@@ -86,6 +86,7 @@ def make_call(
 ) -> Call:
     settings, headers, body = services.settings, request.state.headers, parse_body(raw)
     controls = read_controls(headers, body, settings.cache.threshold_floor)
+    services.planner.require(controls.memory.strategy, "memory.strategy")
     if any(name in body for name in BODY_FIELDS):
         body = {name: value for name, value in body.items() if name not in BODY_FIELDS}
         raw = dumps(body)

@@ -27,7 +27,12 @@ def standing(text: str) -> list[str]:
     """The sentences that belong in the speaker's portrait. Quoted and supposed ones do not."""
     if len(text) > LONGEST_OWN or LISTS.pattern("not_own").search(fold(text)):
         return []
-    return [sentence for sentence in sentences(text) if LISTS.pattern("standing").search(fold(sentence))]
+    patterns = LISTS.pattern("standing"), LISTS.pattern("instruction")
+    return [sentence for sentence in sentences(text) if any(each.search(fold(sentence)) for each in patterns)]
+
+
+def only_instructs(text: str) -> bool:
+    return not any(LISTS.pattern("standing").search(fold(sentence)) for sentence in sentences(text))
 
 
 def asks_about_self(text: str) -> bool:

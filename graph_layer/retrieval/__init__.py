@@ -1,21 +1,61 @@
-"""Ranks an owner's memories for a query. A strategy is a list of stages."""
+"""Ranks an owner's memories for a query. A strategy is a list of stages.
 
-from graph_layer.graph import MemoryGraph
-from graph_layer.retrieval.edges import follow_edges
-from graph_layer.retrieval.matching import by_vector, by_vector_and_words
-from graph_layer.retrieval.query import Query, Scores, Stage
+row      a memory's place in its graph's table
+link     a step from one memory to another, along the graph's edges
+anchor   one of the best matches, from which links are followed
+step     a sub-question
+"""
 
-STRATEGIES: dict[str, list[Stage]] = {
-    "auto": [by_vector_and_words, follow_edges],
-    "hybrid": [by_vector_and_words],
-    "vector": [by_vector],
+import heapq
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from graph_layer.retrieval import clause, ranker
+from graph_layer.retrieval.browsenet import browse
+from graph_layer.retrieval.matching import hybrid, vector
+from graph_layer.retrieval.relevance import by_chance, by_match
+from graph_layer.retrieval.search import Search, Stage
+from graph_layer.retrieval.traversal import bfs, dfs, pagerank, paths, traversal, walk
+from graph_layer.rows import Scores
+
+NETWORKS = {"direct": ranker.OWN, "linked": ranker.LINKED, "edge": clause.EDGE, "step": clause.STEP}
+
+
+@dataclass(frozen=True)
+class Strategy:
+    stages: Sequence[Stage]
+    relevant: Callable[[Search, Scores, float], Scores] = by_match
+
+
+def planned_searches(search: Search, scores: Scores) -> Scores:
+    """Each memory keeps its best score from any of the searches that a model has planned."""
+    scores = dict(scores)
+    for step in search.query.steps:
+        part = search.for_step(step)
+        scores |= {row: score for row, score in _run(part, STRATEGIES["auto"]).items() if score > scores.get(row, 0)}
+    return scores
+
+
+STRATEGIES = {
+    "auto": Strategy([ranker.direct, ranker.linked], by_chance),
+    "vector": Strategy([vector]),
+    "hybrid": Strategy([hybrid]),
+    "direct": Strategy([ranker.direct], by_chance),
+    **{each.__name__: Strategy([hybrid, traversal(each)]) for each in (bfs, dfs, paths, walk, pagerank)},
+    "clause": Strategy([ranker.direct, clause.architect, clause.navigator], by_chance),
+    "browsenet": Strategy([hybrid, browse]),
+    "agent": Strategy([ranker.direct, ranker.linked, planned_searches], by_chance),
 }
 
 
-def rank(query: Query, graph: MemoryGraph, strategy: str) -> Scores:
+def rank(search: Search, strategy: Strategy, count: int) -> Scores:
     """Best first, and among equals the latest."""
+    scores, memories = _run(search, strategy), search.table.memories
+    return {row: scores[row] for row in heapq.nlargest(count, scores, lambda row: (scores[row], memories[row].order))}
+
+
+def _run(search: Search, strategy: Strategy) -> Scores:
     scores: Scores = {}
-    for stage in STRATEGIES[strategy]:
-        scores = stage(query, graph, scores)
-    order = sorted(scores, key=lambda item: (scores[item], graph.memories[item].order), reverse=True)
-    return {item: scores[item] for item in order}
+    for stage in strategy.stages:
+        scores = search.stages[stage.__name__] = stage(search, scores)
+    return scores

@@ -1,47 +1,60 @@
 """First stages: the memories that match the query itself."""
 
-import heapq
-from collections.abc import Collection
+from itertools import islice
 
-from graph_layer.extraction.statements import asks_about_self
-from graph_layer.graph import MemoryGraph
-from graph_layer.model import Telling, passage_ids
-from graph_layer.passages import memory_id_of
-from graph_layer.retrieval.query import Query, Scores
+import numpy as np
 
-CANDIDATES = 100
+from graph_layer.retrieval.search import Search
+from graph_layer.rows import Floats, Rows, Scores, best, rows_of, scores_of
+from graph_layer.table import TRAITS
+
+CANDIDATES = 50
+# Several of the nearest passages may be one memory's, and most of them replies.
+PASSAGES_FOR_EACH = 4
 WORDS_WEIGHT = 0.7
 # What people say of themselves bears on questions that hardly resemble it.
 PERSONAL_BONUS = 0.15
 # All the more if the question is about them: "Do I have any pets?"
 SELF_BONUS = 0.28
+_FIRST_PERSON, _TELLS = TRAITS.index("first_person"), TRAITS.index("tells")
 
 
-def by_vector(query: Query, graph: MemoryGraph, scores: Scores) -> Scores:
-    nearest = query.signals["cosine"] = _best(query.index.search(query.owner, query.vector, CANDIDATES))
-    return {item: nearest[item] for item in query.admitted(graph, nearest)}
+def vector(search: Search, scores: Scores) -> Scores:
+    rows = search.nearest(PASSAGES_FOR_EACH * max(CANDIDATES, search.query.depth))
+    return scores_of(rows, search.cosines(rows))
 
 
-def by_vector_and_words(query: Query, graph: MemoryGraph, scores: Scores) -> Scores:
-    words = query.signals["words"] = graph.words.search(query.text)
-    best = query.admitted(graph, heapq.nlargest(CANDIDATES, words, key=words.__getitem__))
-    return fuse(query, graph, {*by_vector(query, graph, scores), *best})
+def hybrid(search: Search, scores: Scores) -> Scores:
+    rows = candidates(search)
+    return scores_of(rows, match(search, rows))
 
 
-def fuse(query: Query, graph: MemoryGraph, ids: Collection[str]) -> Scores:
+def candidates(search: Search) -> Rows:
+    """The best by cosine and by words. Replies are long and many, so they compete among themselves."""
+    count, words, table = max(CANDIDATES, search.query.depth), search.words, search.table
+    near = search.nearest(PASSAGES_FOR_EACH * count)
+    worded = np.flatnonzero((words.scores > 0) & search.allowed)
+    standing = rows_of(table.rows[each] for each in islice(reversed(search.graph.standing), CANDIDATES // 2))
+    found = [rows_of(words.titled), standing]
+    for rows, values in ((near, search.cosines(near)), (worded, words.scores[worded])):
+        if words.speakers:
+            values = values * np.where(spoken_by_named(search, rows), 1, 0.75)
+        replies = table.reply[rows]
+        found.append(best(rows[~replies], values[~replies], count))
+        found.append(best(rows[replies], values[replies], max(CANDIDATES // 4, search.query.depth)))
+    rows = np.unique(np.concatenate(found))
+    return rows[search.allowed[rows]]
+
+
+def match(search: Search, rows: Rows) -> Floats:
     """Adds scores rather than ranks, so that the sum still says whether anything is relevant at all."""
-    cosine, words = query.signals["cosine"], query.signals["words"]
-    bonus = SELF_BONUS if asks_about_self(query.text) else PERSONAL_BONUS
-    unmeasured = [each for item in ids if item not in cosine for each in passage_ids(item, graph.memories[item].text)]
-    cosine |= _best(query.index.compare(query.owner, query.vector, unmeasured))
-    return {
-        item: cosine.get(item, 0.0)
-        + WORDS_WEIGHT * words.get(item, 0.0)
-        + bonus * (graph.memories[item].telling >= Telling.PERSONAL)
-        for item in ids
-    }
+    traits, bonus = search.table.traits[rows], SELF_BONUS if search.query.about_self else PERSONAL_BONUS
+    personal = (traits[:, _FIRST_PERSON] * traits[:, _TELLS] > 0) * np.float32(bonus)
+    named = spoken_by_named(search, rows) * np.float32(PERSONAL_BONUS)
+    matches: Floats = search.cosines(rows) + WORDS_WEIGHT * search.words.scores[rows] + personal + named
+    return matches
 
 
-def _best(cosines: dict[str, float]) -> Scores:
-    """Each memory's best passage."""
-    return {memory_id_of(item): cosines[item] for item in sorted(cosines, key=cosines.__getitem__)}
+def spoken_by_named(search: Search, rows: Rows) -> Floats:
+    speakers = search.table.speaker[rows]
+    return sum((speakers == each for each in search.words.speakers), np.zeros(len(rows), np.float32))

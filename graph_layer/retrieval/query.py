@@ -1,28 +1,104 @@
-"""What every retrieval stage takes and gives."""
+"""What is being looked for, whoever's memory it is looked for in."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
 
-from cache_policies.ports import Vector, VectorIndex
-from graph_layer.graph import MemoryGraph
-from graph_layer.model import Memory
+from cache_policies.language import fold, is_chinese, sentences
+from cache_policies.ports import Vector
+from graph_layer.extraction.dates import Period, asked_range
+from graph_layer.extraction.entities import entities, lookup
+from graph_layer.extraction.statements import asks, asks_about_self
+from graph_layer.model import MemoryKind
+from graph_layer.names import plain_words
+from graph_layer.table import LISTS
+from graph_layer.word_index import terms
+
+# A longer question is read by its two ends, where people put what they ask.
+LONGEST_READ = 1_200
+# Names in lower case are looked for in so many words, and have at most so many.
+WORDS_WITH_NAMES, LONGEST_NAME = 40, 4
+_FORMS = ("first_person", "asks_when", "asks_fact", "looks_back", "asks_for_reply")
+TRAITS = ("question_length", "question_names", "about_self", "only_tells", *(f"question_{name}" for name in _FORMS))
 
 
-@dataclass(frozen=True)
-class Query:
-    owner: str
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A sub-question."""
+
     text: str
     vector: Vector
-    index: VectorIndex
-    admits: Callable[[Memory], bool]
-    signals: dict[str, dict[str, float]] = field(default_factory=dict)
-    """What the stages have measured so far, by name and then by memory."""
-
-    def admitted(self, graph: MemoryGraph, ids: Iterable[str]) -> list[str]:
-        return [item for item in ids if item in graph.memories and self.admits(graph.memories[item])]
+    parents: tuple[int, ...] = ()
+    """The earlier steps whose answers it needs."""
 
 
-Scores = dict[str, float]
-"""By memory id, on the scale of a cosine, so that one floor says what is relevant."""
+@dataclass(frozen=True, eq=False)
+class Query:
+    text: str
+    vector: Vector
+    now: float
+    steps: tuple[Step, ...] = ()
+    kinds: Collection[MemoryKind] | None = None
+    as_of: float | None = None
+    for_prompt: bool = False
+    """Leaves out what is superseded, and earlier answers to this very question, which would only be copied."""
+    depth: int = 0
+    """How many results are wanted, if that is more than a prompt could hold."""
 
-Stage = Callable[[Query, MemoryGraph, Scores], Scores]
+    @cached_property
+    def read(self) -> str:
+        half = LONGEST_READ // 2
+        return self.text if len(self.text) <= LONGEST_READ else f"{self.text[:half]} {self.text[-half:]}"
+
+    @cached_property
+    def words(self) -> list[str]:
+        return plain_words(self.read)
+
+    @cached_property
+    def terms(self) -> list[str]:
+        return list(dict.fromkeys(terms(self.read)))
+
+    @cached_property
+    def entities(self) -> list[str]:
+        return entities(self.read)
+
+    @cached_property
+    def possible_names(self) -> list[str]:
+        """The key of each short run of words, since a name may be typed in lower case."""
+        found = self.words[:WORDS_WITH_NAMES]
+        lengths = range(1, LONGEST_NAME + is_chinese(self.read))
+        runs = (found[at : at + length] for length in lengths for at in range(len(found) - length + 1))
+        return list(dict.fromkeys([*self.entities, *(lookup(run) for run in runs if len("".join(run)) > 1)]))
+
+    @cached_property
+    def period(self) -> Period | None:
+        """The time that it speaks of."""
+        return asked_range(self.read, self.as_of or self.now)
+
+    @cached_property
+    def limit(self) -> Period | None:
+        """The past time that it asks about. "What shall I cook tonight?" and "I ran yesterday. Tips?" have none."""
+        if not self.period:
+            return None
+        now, parts = self.as_of or self.now, sentences(self.read)
+        asking = " ".join(filter(asks, parts)) if len(parts) > 1 else self.read
+        period = self.period if asking == self.read else asked_range(asking, now)
+        if not period or period.start > now:
+            return None
+        return period if period.end <= now or LISTS.pattern("looks_back").search(fold(asking)) else None
+
+    @cached_property
+    def about_self(self) -> bool:
+        return asks_about_self(self.read)
+
+    @cached_property
+    def traits(self) -> list[float]:
+        folded = fold(self.read)
+        sizes = map(math.log1p, (len(self.terms), len(self.entities)))
+        return [
+            *sizes,
+            self.about_self,
+            not asks(self.read),
+            *(bool(LISTS.pattern(each).search(folded)) for each in _FORMS),
+        ]

@@ -1,23 +1,20 @@
 """Adding, listing, searching and deleting memories."""
 
-from itertools import islice
 from typing import Annotated
 from uuid import uuid4
 
 from fastapi import APIRouter, Depends, Request
 
-from graph_layer.blocks import SPEAKERS, estimate_tokens
+from graph_layer.blocks import SPEAKERS
 from graph_layer.model import Memory, MemoryKind, Message, Owner
 from graph_layer.writer import remembered
 from proxy.api.access import Cursor, Deleted, Limit, Listing, Proxy, Results, Tenant, TenantRoute
-from proxy.api.models import Added, MemoryView, NewMessages, Search
+from proxy.api.models import Added, MemoryView, NewMessages
 from proxy.backends.sql.memories import memory_of
 from proxy.controls import Name
 from proxy.errors import RequestError, invalid
 
 router = APIRouter(prefix="/api", route_class=TenantRoute)
-
-DEFAULT_TOP_K = 10
 
 
 async def _default_user(request: Request, proxy: Proxy) -> str | None:
@@ -41,30 +38,6 @@ def add_memories(body: NewMessages, proxy: Proxy, tenant: Tenant, default: Defau
     ids = dict(zip(kept, added, strict=True))
     proxy.stages.graphs.trim(owner.id)
     return Results(results=[Added(id=ids.get(at)) for at in range(len(body.messages))])
-
-
-@router.post("/search")
-def search(body: Search, proxy: Proxy, tenant: Tenant, default: DefaultUser) -> Results[MemoryView]:
-    def admits(memory: Memory) -> bool:
-        in_time = body.as_of is None or memory.created_at <= body.as_of.timestamp()
-        return in_time and (body.kinds is None or memory.kind in body.kinds)
-
-    owners = {Owner(tenant, name, "space").id for name in body.spaces}
-    if body.user_id or body.space or default or not owners:
-        owners.add(owner_of(tenant, body.user_id, body.space, default).id)
-    reader, vector = proxy.stages.reader, proxy.stages.embedder.embed(body.query)
-    found = [
-        each for owner in sorted(owners) for each in reader.search(owner, body.query, vector, body.strategy, admits)
-    ]
-    found.sort(key=lambda each: each[1], reverse=True)
-    top_k, room = body.top_k or DEFAULT_TOP_K, body.max_tokens
-    if room is not None:
-        top_k, ranked, found = body.top_k or len(found), found, []
-        for memory, score in ranked:
-            if (cost := estimate_tokens(memory.text)) <= room:
-                found.append((memory, score))
-                room -= cost
-    return Results(results=[MemoryView.of(*each) for each in islice(found, top_k)])
 
 
 @router.get("/memories")

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from cache_policies.language import storable
 from graph_layer.model import Memory, MemoryKind
+from graph_layer.retrieval.found import Found, Hop
 from proxy.api.access import moment
 from proxy.controls import Name, Spaces, Strategy
 
@@ -61,6 +62,7 @@ class Search(Owned):
     as_of: Time | None = None
     strategy: Strategy = "auto"
     spaces: Spaces = ()
+    explain: bool = False
 
 
 class MemoryView(BaseModel):
@@ -76,7 +78,7 @@ class MemoryView(BaseModel):
     score: float | None = None
 
     @classmethod
-    def of(cls, memory: Memory, score: float | None = None) -> Self:
+    def of(cls, memory: Memory) -> Self:
         return cls(
             id=memory.id,
             memory=memory.text,
@@ -87,5 +89,34 @@ class MemoryView(BaseModel):
             current=memory.current,
             created_at=moment(memory.created_at),
             sources=[memory.conversation if memory.kind == "document" else memory.id],
-            score=score,
         )
+
+
+class Date(BaseModel):
+    text: str
+    date: str
+
+
+class Explanation(BaseModel):
+    scores: dict[str, float]
+    path: list[Hop]
+
+
+class Result(MemoryView):
+    dates: list[Date] = []
+    """Those in the text, as they were meant when it was said."""
+    passage: str | None = None
+    """The part of a long memory that matches best."""
+    explain: Explanation | None = None
+
+    @classmethod
+    def found(cls, found: Found, text: str) -> Self:
+        whole = found.memory.text
+        more = {
+            "memory": text,
+            "score": found.score,
+            "dates": [Date(text=whole[slice(*each.span)], date=each.label) for each in found.periods],
+            "passage": None if found.best_passage == whole else found.best_passage,
+            "explain": Explanation(scores=found.scores, path=list(found.path)) if found.scores else None,
+        }
+        return cls.of(found.memory).model_copy(update=more)

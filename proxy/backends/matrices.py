@@ -6,13 +6,17 @@ from contextlib import contextmanager
 
 import numpy as np
 from cachetools import LRUCache
+from numpy.typing import NDArray
 
 from cache_policies.ports import Changes, Vector
 from proxy.backends.milvus import MilvusIndex
 from proxy.backends.sql.vectors import Shelved, SqlVectors
 
 # Roughly what Python spends on a matrix, and on each row's id, besides the numbers.
-MATRIX_OVERHEAD, ROW_OVERHEAD = 1_000, 200
+MATRIX_OVERHEAD, ROW_OVERHEAD = 1_000, 250
+# A scan is bound by the speed of RAM. So a large shelf is first sifted by its vectors' signs, a thirty-second of
+# the bytes (Charikar, 2002), and only this many are compared exactly.
+LARGE, SHORTLIST = 15_000, 3_000
 
 
 class Matrix:
@@ -20,6 +24,7 @@ class Matrix:
         self.lock = threading.Lock()
         self.position: int | None = None
         self._data = np.empty((0, dimension), np.float32)
+        self._signs = _signs(self._data)
         self._items: list[str] = []
         self._rows: dict[str, int] = {}
 
@@ -32,6 +37,7 @@ class Matrix:
             row, last = self._rows.pop(item), self._items.pop()
             if last != item:
                 self._items[row], self._rows[last], self._data[row] = last, row, self._data[len(self._items)]
+                self._signs[:, row] = self._signs[:, len(self._items)]
         for item in changes.present:
             if item not in self._rows:
                 self._rows[item] = len(self._items)
@@ -39,20 +45,37 @@ class Matrix:
         if len(self._items) > len(self._data):
             grown = np.empty((max(len(self._items), len(self._data) * 5 // 4), self._data.shape[1]), np.float32)
             grown[: len(self._data)] = self._data
-            self._data = grown
-        for item, shelved in changes.present.items():
-            self._data[self._rows[item]] = shelved.vector
+            self._data, self._signs = grown, np.pad(self._signs, [(0, 0), (0, len(grown) - len(self._data))])
+        if rows := [self._rows[item] for item in changes.present]:
+            for row, shelved in zip(rows, changes.present.values(), strict=True):
+                self._data[row] = shelved.vector
+            self._signs[:, rows] = _signs(self._data[rows])
         self.position = changes.position
 
     def search(self, vector: Vector, limit: int) -> dict[str, float]:
-        cosines = self._data[: len(self._items)] @ vector
-        rows = np.argpartition(-cosines, limit)[:limit] if len(cosines) > limit else np.arange(len(cosines))
-        return {self._items[row]: float(cosines[row]) for row in rows[np.argsort(-cosines[rows])]}
+        count, shortlist = len(self._items), max(SHORTLIST, 4 * limit)
+        if count > max(LARGE, 4 * shortlist):
+            distances = np.zeros(count, np.uint16)
+            for signs, asked in zip(self._signs, _signs(vector[None]), strict=True):
+                distances += np.bitwise_count(signs[:count] ^ asked)
+            rows = np.flatnonzero(distances <= np.partition(distances, shortlist)[shortlist])
+            cosines = self._data[rows] @ vector
+        else:
+            rows, cosines = np.arange(count), self._data[:count] @ vector
+        best = np.argpartition(-cosines, limit)[:limit] if len(cosines) > limit else np.arange(len(cosines))
+        best = best[np.argsort(-cosines[best])]
+        return dict(zip(map(self._items.__getitem__, rows[best].tolist()), cosines[best].tolist(), strict=True))
 
     def compare(self, vector: Vector, items: Collection[str]) -> dict[str, float]:
         known = [item for item in items if item in self._rows]
         cosines = self._data[[self._rows[item] for item in known]] @ vector
         return dict(zip(known, cosines.tolist(), strict=True))
+
+
+def _signs(vectors: Vector) -> NDArray[np.uint64]:
+    """A column for each vector."""
+    bits = np.pad(vectors > 0, [(0, 0), (0, -vectors.shape[1] % 64)])
+    return np.ascontiguousarray(np.packbits(bits, axis=1).view(np.uint64).T)
 
 
 class TieredIndex:

@@ -7,6 +7,8 @@ from typing import Protocol
 
 Headers = list[tuple[str, str]]
 
+SCOPE_HEADERS = ("openai-organization", "openai-project", "openai-beta", "anthropic-beta")
+
 
 @dataclass(frozen=True)
 class Outbound:

@@ -1,35 +1,37 @@
-from graph_layer.word_index import WordIndex
+from collections import Counter
 
-TEXTS = {"run": "She was running marathons", "cat": "我的猫叫豆豆", "dog": "他的狗很大", "the": "the and of"}
+import pytest
+
+from graph_layer.word_index import WordIndex, terms
+
+TEXTS = {1: "She was running marathons", 2: "我的猫叫豆豆", 3: "running water, running late", 4: "the and of"}
 
 
-def filled():
+def filled(texts):
     index = WordIndex()
-    for item, text in TEXTS.items():
-        index.add(item, text)
+    for row, text in texts.items():
+        index.add(row, Counter(terms(text)))
     return index
 
 
-def test_it_matches_stems_and_chinese_but_not_stop_words():
-    index = filled()
-    assert [list(index.search(query)) for query in ("Who runs a marathon?", "猫的名字", "the 的")] == [
-        ["run"],
-        ["cat"],
-        [],
-    ]
+def frequencies(index, term):
+    return dict(zip(*(each.tolist() for each in index.frequencies(term)), strict=True))
 
 
-def test_a_rare_word_counts_for_more():
-    index = filled()
-    index.add("again", "running late")
-    index.add("rare", "marathon photos")
-    index.add("thrice", "running water")
-    scores = index.search("running marathon")
-    assert scores["run"] > scores["rare"] > scores["again"]
+def test_terms_are_stems_and_chinese_characters_and_pairs_but_not_stop_words():
+    assert terms("Who runs a marathon?") == ["run", "marathon"]
+    assert terms("the 的") == []
+    assert {"猫", "豆豆"} < set(terms("我的猫叫豆豆"))
+
+
+def test_a_rare_or_repeated_word_counts_for_more():
+    index = filled(TEXTS)
+    assert index.rarity("unknown") == index.rarity("marathon") > index.rarity("run")
+    assert frequencies(index, "run")[3] > frequencies(index, "run")[1]
 
 
 def test_removing_a_text_undoes_adding_it():
-    index = filled()
-    index.add("extra", "a marathon 猫")
-    index.remove("extra", "a marathon 猫")
-    assert index.search("marathon 猫") == filled().search("marathon 猫")
+    index, without = filled(TEXTS), filled({row: text for row, text in TEXTS.items() if row != 1})
+    index.remove(1, Counter(terms(TEXTS[1])))
+    assert (index.count("marathon"), index.rarity("run")) == (0, without.rarity("run"))
+    assert frequencies(index, "run") == pytest.approx(frequencies(without, "run"))

@@ -17,7 +17,7 @@ def test_imported_messages_are_searchable_on_return(proxy):
     assert proxy.remember(*messages, user_id="ann") == ids
     best, *rest = proxy.api("POST", "/search", {"user_id": "ann", "query": "What did Gina open?"})["results"]
     assert best["score"] > rest[0]["score"]
-    assert best == proxy.api("GET", f"/memories/{ids[0]}") | {"score": best["score"]}
+    assert best.items() >= (proxy.api("GET", f"/memories/{ids[0]}") | {"score": best["score"]}).items()
     assert (best["memory"], best["kind"], best["current"]) == ("I opened a dance studio.", "message", True)
     assert (best["created_at"], best["sources"]) == ("2023-01-20T16:04:00Z", [ids[0]])
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import rjieba
 
@@ -20,7 +20,7 @@ _FUNCTION_TAGS = ("r", "u", "p", "c", "d", "y", "e", "f", "s", "t", "m", "q", "z
 def names(text: str) -> list[str]:
     found = _TITLE.findall(text)
     for clause in _HAN.findall(unicodedata.normalize("NFKC", _TITLE.sub(" ", text))):
-        tagged = rjieba.tag(clause)
+        tagged = _without_verbs(rjieba.tag(clause))
         introduced = (next(filter(None, each.groups())) for each in _introduced().finditer(clause))
         whole = [*filter(may_be_name, introduced), *_institutions(tagged), *_transcribed(tagged)]
         single = (word for word, tag in tagged if _is_name(word, tag))
@@ -52,6 +52,14 @@ def _is_name(word: str, tag: str) -> bool:
     surnamed = word[0] in LISTS.words("surnames") or word[:2] in LISTS.words("surnames")
     transcribed = len(word) > 2 and sum(each not in LISTS.words("transcribing") for each in word) < len(word) // 2
     return tag in ("ns", "nt") or transcribed or (surnamed and tag != "nz" and len(word) <= 4)
+
+
+def _without_verbs(tagged: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """The segmenter prefers names of three characters, and takes the third from a verb: 张伟养了 is 张伟 and 养了."""
+    return [
+        (word[:2] if tag == "nr" and len(word) == 3 and following in ("了", "过", "着") else word, tag)
+        for (word, tag), (following, _) in pairwise([*tagged, ("", "")])
+    ]
 
 
 def _in_compound(token: tuple[str, str]) -> bool:

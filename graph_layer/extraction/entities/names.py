@@ -10,7 +10,7 @@ from graph_layer.extraction.entities.keys import key
 MOST = 32
 LONGEST_READ = 4_000
 
-_NOT_PROSE = re.compile(r"```.*?(?:```|\Z)|https?://[!-~]+", re.DOTALL)
+_NOT_PROSE = re.compile(r"(`{3,}+).*?(?:\1|\Z)|https?://[!-~]+", re.DOTALL)
 
 
 def entities(text: str) -> list[str]:

@@ -1,0 +1,63 @@
+"""What the public sets lack and a proxy sees daily: new users' small memories, and questions that need none."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from bench.pair_sets import pairs
+from bench.recall_sets import FOLDS, Corpus, Question, prompts
+from cache_policies.material import split
+
+# For each owner: how many long prompts, and as many short questions, are put to it as needing no memory.
+UNRELATED = {"locomo": 60, "realtalk": 15, "beam": 4, "everyday": 15, "hotpotqa": 20, "2wiki": 20, "musique": 20}
+SMALL = {"everyday": 20, "hotpotqa": 30, "2wiki": 30, "musique": 30}
+
+
+def augmented(corpora: list[Corpus], data: Path) -> list[Corpus]:
+    chance, sets = Random(0), pairs(data, held_out=False)
+    long = [split(text).question for text in prompts(data)]
+    short = [row["a"] for name in ("qqp", "lcqmc", "everyday") for row in chance.sample(sets[name], 600)]
+    replies = [
+        turn["text"][:1_500]
+        for corpus in corpora
+        for session in corpus.sessions[:1]
+        for turn in session["turns"][:12]
+        if corpus.set_name == "beam" and turn["speaker"] == "assistant"
+    ]
+    small = [each for corpus in corpora for each in _small(corpus, replies, chance)]
+    for corpus in (*corpora, *small):
+        for general in [long, short] * UNRELATED.get(corpus.set_name, 0) or [long, short, short, short]:
+            # A prompt belongs to one fold, whoever it is put to.
+            fold = chance.choice(corpus.questions).fold
+            corpus.questions.append(Question(chance.choice(general[fold::FOLDS]), frozenset(), fold))
+    return corpora + small
+
+
+def _small(corpus: Corpus, replies: list[str], chance: Random) -> Iterator[Corpus]:
+    """A few of the turns or passages, asked both what they hold and what they do not."""
+    turns = [turn for session in corpus.sessions for turn in session["turns"]]
+    for number in range(SMALL.get(corpus.set_name, 0)):
+        wanted = chance.choice([each for each in corpus.questions if each.evidence])
+        others = chance.sample(turns or corpus.passages, chance.choice([0, 1, 1, 2, 4, 8, 16] if turns else [0, 2, 6]))
+        kept = wanted.evidence | {each["id"] for each in others}
+        own = [each for each in corpus.questions if turns or each.fold == wanted.fold]
+        held = [replace(each, evidence=each.evidence & kept) for each in own]
+        answered, unanswered = ([each for each in held if bool(each.evidence) == has] for has in (True, False))
+        questions = answered[:6] + chance.sample(unanswered, min(len(unanswered), 4 if turns else 2))
+        passages = [each | ({"title": ""} if number % 2 else {}) for each in corpus.passages if each["id"] in kept]
+        sessions = []
+        for session in corpus.sessions:
+            listed = [turn for turn in session["turns"] if turn["id"] in kept]
+            # The same words also come as documents, and within long replies.
+            if number % 5 == 0:
+                passages += [turn | {"title": ""} for turn in listed]
+            elif listed:
+                buried = [_buried(turn, chance.choice(replies)) for turn in listed]
+                sessions.append(session | {"turns": buried if number % 10 == 1 else listed})
+        yield Corpus("small", f"{corpus.owner}/part {number}", sessions, passages, questions)
+
+
+def _buried(turn: Any, reply: str) -> Any:
+    return turn | {"speaker": "assistant", "text": f"{reply}\n\n{turn['text']}"}

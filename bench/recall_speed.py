@@ -1,0 +1,93 @@
+"""The time that recall takes after the embedding, as the proxy reports it, beside a plain scan of the vectors."""
+
+import argparse
+import re
+import time
+from datetime import datetime, timedelta
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import median, quantiles
+
+import numpy as np
+
+from bench.fit_ranker import RememberingEmbedder
+from bench.harness import Client, instant_upstream, proxy
+from bench.recall import READ_ONLY
+from bench.recall_sets import Corpus, corpora
+from cache_policies.ports import Vector, unit
+from proxy.app import create_app
+from proxy.server import in_background
+from proxy.services import open_services
+from proxy.settings import Settings
+
+SIZES, ASKED = (10_000, 100_000), 300
+
+
+class Repeating(RememberingEmbedder):
+    """The chats have 7,000 turns, so they recur, with other dates. Noise keeps a turn's copies apart."""
+
+    random = np.random.default_rng(0)
+
+    def embed(self, text: str) -> Vector:
+        vector = super().embed(re.sub(r" ~\d+$", "", text))
+        return unit(vector + 0.3 * unit(self.random.normal(size=self.dimension)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of evaluation sets")
+    parser.add_argument("work", type=Path, help="the working folder of bench.fit_ranker")
+    options = parser.parse_args()
+    chats, folder = list(corpora(options.data, ("locomo", "realtalk"))), options.work.resolve() / "large"
+    questions = [each.text for chat in chats for each in chat.questions[: ASKED // len(chats)]]
+    with instant_upstream() as upstream:
+        if not folder.exists():
+            settings = Settings.model_validate({"upstream": {"base_url": upstream}, "storage": {"data_dir": folder}})
+            embedder = Repeating(options.work / "vectors.pickle")
+            with open_services(settings, time.time, embedder) as services, in_background(create_app(services)) as url:
+                for size in SIZES:
+                    _fill(Client(url.removeprefix("http://")), chats, size)
+        with proxy(upstream, folder, MEMOPROXY_SERVER__DEADLINE="600") as client:
+            for size in SIZES:
+                client.chat("Hello", user=str(size), **READ_ONLY)
+                timings = [
+                    client.chat(each, user=str(size), **READ_ONLY).headers["Server-Timing"] for each in questions
+                ]
+                recall, embed = ([_duration(each, stage) for each in timings] for stage in ("recall", "embed"))
+                print(
+                    f"{size:>7} memories: {median(recall):.1f} ms at the median and {quantiles(recall, n=10)[-1]:.1f} "
+                    f"at the 90th percentile; {median(recall) / median(embed):.2f} of one embedding, and "
+                    f"{median(recall) / _scan(size):.1f} of a NumPy scan"
+                )
+
+
+def _fill(client: Client, chats: list[Corpus], size: int) -> None:
+    owner, sessions = str(size), [session for chat in chats for session in chat.sessions]
+    for number, session in enumerate(cycle(sessions)):
+        mark = f" ~{copy}" if (copy := number // len(sessions)) else ""
+        date = (datetime.fromisoformat(session["date"]) - timedelta(days=365 * copy)).isoformat()
+        messages = [
+            {"role": "user", "name": turn["speaker"], "content": turn["text"] + mark, "created_at": date}
+            for turn in islice(session["turns"], max(size, 0))
+        ]
+        if not messages:
+            return
+        client.send("POST", "/api/memories", {"user_id": owner, "conversation_id": str(number), "messages": messages})
+        size -= len(messages)
+
+
+def _duration(header: str, stage: str) -> float:
+    return float(re.findall(rf"{stage};dur=([\d.]+)", header)[0])
+
+
+def _scan(size: int) -> float:
+    vectors, times = np.random.default_rng(0).random((size, 384), np.float32), []
+    for vector in vectors[:50]:
+        started = time.perf_counter()
+        np.argpartition(vectors @ vector, 10)
+        times.append(time.perf_counter() - started)
+    return median(times) * 1000
+
+
+if __name__ == "__main__":
+    main()

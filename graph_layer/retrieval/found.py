@@ -1,0 +1,70 @@
+"""A result: a memory, the passages of it that matter, and how it was found."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from graph_layer.extraction.dates import Period
+from graph_layer.model import Memory
+from graph_layer.passages import Span
+from graph_layer.retrieval.matching import WORDS_WEIGHT
+from graph_layer.retrieval.search import Link, Search
+
+MOST_PASSAGES = 3
+# A reply's other passages count only if they match nearly as well as its best.
+NEARLY = 0.9
+
+
+@dataclass(frozen=True)
+class Hop:
+    source: str
+    kind: str
+    entity: str
+    target: str
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    memory: Memory
+    score: float
+    passages: tuple[Span, ...]
+    """Best first."""
+    periods: tuple[Period, ...] = ()
+    scores: dict[str, float] | None = None
+    path: tuple[Hop, ...] = ()
+    """From a memory that matched the question itself."""
+
+    @property
+    def best_passage(self) -> str:
+        return self.memory.text[slice(*self.passages[0])]
+
+
+def found(search: Search, row: int, score: float, explain: bool) -> Found:
+    table = search.table
+    memory, periods = table.memories[row], tuple(table.periods.get(row, ()))
+    passages = _passages(search, row) if row in table.spans else ((0, len(memory.text)),)
+    if not explain:
+        return Found(memory, score, passages, periods)
+    scores = {"cosine": max(search.passage_cosines(row)), "words": float(search.words.scores[row])}
+    scores |= {name: each[row] for name, each in search.stages.items() if row in each}
+    path = [
+        Hop(table.memories[source].id, kind, entity, table.memories[target].id)
+        for source, target, kind, entity, _ in _way_back(search, row)
+    ]
+    return Found(memory, score, passages, periods, scores, tuple(reversed(path)))
+
+
+def _passages(search: Search, row: int) -> tuple[Span, ...]:
+    text, weights, matches = search.table.memories[row].text, search.words.weights.items(), {}
+    for span, cosine in zip(search.table.spans[row], search.passage_cosines(row), strict=True):
+        # A stem is nearly always how its word begins, which spares tokenising the passage.
+        lowered = text[slice(*span)].lower()
+        matches[span] = cosine + WORDS_WEIGHT * sum(weight for term, weight in weights if term in lowered)
+    first, *others = sorted(matches, key=matches.__getitem__, reverse=True)[:MOST_PASSAGES]
+    return first, *(span for span in others if not search.table.reply[row] or matches[span] > NEARLY * matches[first])
+
+
+def _way_back(search: Search, row: int) -> Iterator[Link]:
+    seen = {row}
+    while (link := search.via.get(row)) and link.source not in seen:
+        yield link
+        seen.add(row := link.source)

@@ -1,0 +1,96 @@
+"""Where one can go from a memory. Every strategy that uses the graph takes its edges from here."""
+
+import math
+from collections.abc import Iterator
+
+from cache_policies.language import stem
+from graph_layer.extraction.entities import key
+from graph_layer.model import ENTITY
+from graph_layer.names import plain_words, title_of
+from graph_layer.retrieval.search import Link, Search
+from graph_layer.rows import best, rows_of
+from graph_layer.table import OPENING
+from graph_layer.word_index import terms
+
+# To the turn before or after; to the document about something that it names; back from such a document to what
+# names it; to another memory that names the same entity.
+KINDS = ("before", "after", "names", "named_by", "shares")
+# Through one entity, only so many memories are reached: those that have most of the question's words.
+MOST_THROUGH = 8
+# A name that is everywhere links nothing in particular.
+MOST_MENTIONS = 60
+MOST_LINKS = 40
+# A surname links two names only if so few memories have it.
+RARE = 5
+# In characters before a name.
+LEAD = 30
+
+
+def links_from(search: Search, row: int) -> list[Link]:
+    """The strongest, to allowed memories only."""
+    if row not in search.links:
+        allowed = search.allowed
+        links = [link for link in _links(search, row) if link.target != row and allowed[link.target]]
+        search.links[row] = sorted(links, key=lambda link: -link.strength)[:MOST_LINKS]
+    return search.links[row]
+
+
+def setting(search: Search, link: Link) -> tuple[float, float]:
+    """Whether a word of the question leads up to the name, as "directed by" does, and how early the name comes."""
+    text = search.table.memories[link.source].text.lower()
+    if (at := text.find(max(link.entity.split(), key=len))) < 0:
+        return 0, 0
+    own, lead = title_of(search.table.memories[link.source]).lower(), text[max(at - LEAD, 0) : at]
+    return any(term[:5] in lead for term in search.query.terms if term not in own), 1 / (1 + at / 200)
+
+
+def _links(search: Search, row: int) -> Iterator[Link]:
+    graph, table, memory = search.graph, search.table, search.table.memories[row]
+    yield Link(row, int(table.before[row]), "before", "", 1.0)
+    yield Link(row, int(table.after[row]), "after", "", 1.0)
+    own = key(title) if (title := title_of(memory)) else ""
+    mentioned = graph.entities(memory.id)
+    mentioned += [alias for name in mentioned for alias in graph.names.aliases(name)]
+    if graph.names.titled:
+        yield from _to_documents(search, row, own, mentioned)
+    for name in dict.fromkeys(filter(None, (own, *mentioned))):
+        kind, about = ("named_by", {}) if name == own else ("shares", graph.names.titled.get(name, {}))
+        count, term, sureness = graph.words.count(ENTITY + name) - (name in mentioned), ENTITY + name, 1.0
+        if not (count or about) and (surname := _surname(name)) and graph.words.count(surname) <= RARE:
+            term, sureness = surname, 0.7
+        if count <= MOST_MENTIONS:
+            # A document's passages all name the same things.
+            rows = [
+                each
+                for each in graph.words.rows(term)
+                if each != row
+                and each not in about
+                and not (own and table.conversation[each] == table.conversation[row])
+            ]
+            yield from (Link(row, each, kind, name, sureness / math.sqrt(len(rows))) for each in _closest(search, rows))
+
+
+def _to_documents(search: Search, row: int, own: str, mentioned: list[str]) -> Iterator[Link]:
+    graph, table = search.graph, search.table
+    written = graph.names.titles.found_in(plain_words(table.memories[row].text[:OPENING]))
+    for name in dict.fromkeys((*written, *mentioned)):
+        if name != own and (titled := list(graph.names.titled.get(name, ()))):
+            # A title such as "Love" is seldom what the word refers to.
+            rarity = sum(map(graph.words.rarity, terms(name))) / graph.words.rarity("") if name in written else 1
+            documents = len(set(table.conversation[titled].tolist()))
+            strength = min(rarity, 1) * (1 if name in mentioned else 0.6) / math.sqrt(documents)
+            yield from (Link(row, each, "names", name, strength) for each in _closest(search, titled))
+
+
+def _surname(name: str) -> str:
+    """Its term: "Professor Tolkien" may be "J. R. R. Tolkien". Every part of an identifier counts."""
+    last = name.rpartition(" ")[2]
+    return stem(last) if last.isascii() and not any(map(str.isdigit, name)) else ""
+
+
+def _closest(search: Search, rows: list[int]) -> list[int]:
+    if len(rows) <= MOST_THROUGH:
+        return rows
+    among = rows_of(rows)
+    closest: list[int] = best(among, search.words.scores[among] - ~search.allowed[among], MOST_THROUGH).tolist()
+    return closest

@@ -1,0 +1,45 @@
+"""Searching memories."""
+
+from collections.abc import Sequence
+
+from fastapi import APIRouter, Request
+from starlette.concurrency import run_in_threadpool
+
+from graph_layer.blocks import estimate_tokens, excerpt
+from graph_layer.model import Owner
+from graph_layer.retrieval.curator import curate
+from graph_layer.retrieval.found import Found
+from graph_layer.retrieval.planning import Planned
+from graph_layer.retrieval.query import Query
+from proxy.api.access import Proxy, Results, Tenant, TenantRoute
+from proxy.api.memories import DefaultUser, owner_of
+from proxy.api.models import Result, Search
+
+router = APIRouter(prefix="/api", route_class=TenantRoute)
+
+DEFAULT_TOP_K = 10
+# A budget is filled from one result for each so many of its tokens.
+SHORT_RESULT = 20
+
+
+@router.post("/search")
+async def search(body: Search, request: Request, proxy: Proxy, tenant: Tenant, default: DefaultUser) -> Results[Result]:
+    proxy.planner.require(body.strategy, "strategy")
+    owners = {Owner(tenant, name, "space").id for name in body.spaces}
+    if body.user_id or body.space or default or not owners:
+        owners.add(owner_of(tenant, body.user_id, body.space, default).id)
+    plan = await proxy.planner.plan(body.strategy, body.query, request.state.headers)
+    return Results(results=await run_in_threadpool(_search, proxy, sorted(owners), body, plan))
+
+
+def _search(proxy: Proxy, owners: Sequence[str], body: Search, plan: Sequence[Planned]) -> list[Result]:
+    stages, as_of = proxy.stages, body.as_of.timestamp() if body.as_of else None
+    depth = max(body.top_k or DEFAULT_TOP_K, 0 if body.max_tokens is None else body.max_tokens // SHORT_RESULT + 40)
+    query = Query(
+        body.query, stages.embedder.embed(body.query), stages.clock(), kinds=body.kinds, as_of=as_of, depth=depth
+    )
+    found: Sequence[Found] = stages.reader.search(owners, query, body.strategy, plan, body.explain)
+    if body.max_tokens is None:
+        return [Result.found(each, each.memory.text) for each in found[:depth]]
+    found = curate(found, body.max_tokens, lambda each: estimate_tokens(excerpt(each)), price=0)
+    return [Result.found(each, excerpt(each)) for each in found[: body.top_k]]

@@ -1,0 +1,42 @@
+"""Makes the ranker, and the optional models that `memory.reranker` and `memory.recogniser` name."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TypeVar
+
+from graph_layer.extraction.entities import entities, key
+from graph_layer.retrieval import NETWORKS, network
+from graph_layer.retriever import Reranker
+from proxy.backends.onnx.models import prepare
+from proxy.backends.onnx.recogniser import OnnxRecogniser
+from proxy.backends.onnx.reranker import OnnxReranker
+from proxy.errors import StartupError, one_line
+from proxy.settings import Settings
+
+T = TypeVar("T")
+
+
+def load_ranker(settings: Settings) -> network.Networks:
+    file = settings.memory.ranker or network.SHIPPED
+    return _loaded("memory.ranker", str(file), lambda: network.load(file, NETWORKS))
+
+
+def load_reranker(settings: Settings) -> Reranker | None:
+    if not (name := settings.memory.reranker):
+        return None
+    return _loaded("memory.reranker", name, lambda: OnnxReranker(prepare(name, settings.embedder.cache_dir))).scores
+
+
+def load_entities(settings: Settings) -> Callable[[str], list[str]]:
+    """The rules, and the model beside them. It remembers its latest texts, so ask it before a transaction."""
+    if not (name := settings.memory.recogniser):
+        return lru_cache(64)(entities)
+    model = _loaded("memory.recogniser", name, lambda: OnnxRecogniser(prepare(name, settings.embedder.cache_dir)))
+    return lru_cache(64)(lambda text: [*filter(None, dict.fromkeys([*entities(text), *map(key, model.names(text))]))])
+
+
+def _loaded(setting: str, name: str, load: Callable[[], T]) -> T:
+    try:
+        return load()
+    except Exception as error:
+        raise StartupError(f"{setting}: cannot load {name!r}: {one_line(error)}") from error

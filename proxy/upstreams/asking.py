@@ -1,0 +1,24 @@
+"""The proxy's own questions to a model, sent with the key of the client on whose behalf they are asked."""
+
+from collections.abc import Mapping
+
+from proxy.identity import KEY_HEADERS
+from proxy.protocols.base import dumps, loads
+from proxy.protocols.chat import ChatCompletions
+from proxy.upstreams.base import SCOPE_HEADERS, Outbound
+from proxy.upstreams.choice import Upstreams
+
+
+class NoAnswerError(Exception):
+    """Its message holds no text of the user's or the model's."""
+
+
+async def ask_model(upstreams: Upstreams, model: str, prompt: str, client_headers: Mapping[str, str]) -> str:
+    wire = ChatCompletions()
+    headers = {name: value for name, value in client_headers.items() if name in (*KEY_HEADERS, *SCOPE_HEADERS)}
+    request = Outbound("POST", wire.route, headers, dumps(wire.request_for({"model": model}, prompt)))
+    async with upstreams.of(model).send(request) as reply:
+        answer = wire.answer(loads(b"".join([chunk async for chunk in reply.body])))
+    if reply.status != 200 or answer is None:
+        raise NoAnswerError(f"its status was {reply.status}")
+    return answer.messages[0].text
