@@ -26,7 +26,7 @@ def augmented(corpora: list[Corpus], data: Path) -> list[Corpus]:
         for turn in session["turns"][:12]
         if corpus.set_name == "beam" and turn["speaker"] == "assistant"
     ]
-    small = [each for corpus in corpora for each in _small(corpus, replies, chance)]
+    small = [each for corpus in corpora for each in _small(corpus, replies, short, chance)]
     for corpus in (*corpora, *small):
         for general in [long, short] * UNRELATED.get(corpus.set_name, 0) or [long, short, short, short]:
             # A prompt belongs to one fold, whoever it is put to.
@@ -35,7 +35,7 @@ def augmented(corpora: list[Corpus], data: Path) -> list[Corpus]:
     return corpora + small
 
 
-def _small(corpus: Corpus, replies: list[str], chance: Random) -> Iterator[Corpus]:
+def _small(corpus: Corpus, replies: list[str], asks: list[str], chance: Random) -> Iterator[Corpus]:
     """A few of the turns or passages, asked both what they hold and what they do not."""
     turns = [turn for session in corpus.sessions for turn in session["turns"]]
     for number in range(SMALL.get(corpus.set_name, 0)):
@@ -54,10 +54,14 @@ def _small(corpus: Corpus, replies: list[str], chance: Random) -> Iterator[Corpu
             if number % 5 == 0:
                 passages += [turn | {"title": ""} for turn in listed]
             elif listed:
-                buried = [_buried(turn, chance.choice(replies)) for turn in listed]
-                sessions.append(session | {"turns": buried if number % 10 == 1 else listed})
-        yield Corpus("small", f"{corpus.owner}/part {number}", sessions, passages, questions)
+                buried = [
+                    each for turn in listed for each in _buried(turn, chance.choice(replies), chance.choice(asks))
+                ]
+                sessions.append(session | {"turns": buried if number % 5 == 1 else listed})
+        yield Corpus("small", f"{corpus.owner}/some {number}", sessions, passages, questions)
 
 
-def _buried(turn: Any, reply: str) -> Any:
-    return turn | {"speaker": "assistant", "text": f"{reply}\n\n{turn['text']}"}
+def _buried(turn: Any, reply: str, asked: str) -> list[Any]:
+    """In the reply to a request that says nothing of it."""
+    request = {"id": f"before {turn['id']}", "speaker": "user", "text": asked}
+    return [request, turn | {"speaker": "assistant", "text": f"{reply}\n\n{turn['text']}"}]

@@ -34,6 +34,7 @@ _NOT_FUNCTION = re.compile(
     rf"|(?:(?<=[a-z] )|(?<=[{HAN}]))A|A(?=[{HAN}])"
     r"|(?<=[a-z] )I(?= ?(?:[?.,]|$)))(?![A-Za-z\d'_-])"
 )
+_CHINESE, _NOT_ASCII = re.compile(f"[{HAN}]+"), re.compile(r"[^\0-\x7f]")
 PREPOSITIONS = ("preposition", "relation")
 _NAME_TAGS = ("nr", "ns", "nt")
 
@@ -96,7 +97,8 @@ class Reading:
 
     @cached_property
     def scripts(self) -> frozenset[str]:
-        letters = {letter for letter in self.folded if letter.isalpha() and not letter.isascii()}
+        # One Chinese character stands for them all.
+        letters = filter(str.isalpha, set(_NOT_ASCII.findall(_CHINESE.sub("一", self.folded))))
         return frozenset(unicodedata.name(letter, "").partition(" ")[0] for letter in letters) - {"LATIN"}
 
 
