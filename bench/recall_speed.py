@@ -48,8 +48,10 @@ def main() -> None:
                 for size in SIZES:
                     _fill(Client(url.removeprefix("http://")), chats, size)
         with proxy(upstream, folder, MEMOPROXY_SERVER__DEADLINE="600") as client:
+            # Loading the graphs also gives the vector index time to open.
             for size in SIZES:
-                client.chat("Hello", user=str(size), **READ_ONLY)
+                print(f"{size:>7} memories load in {client.chat('Hello', user=str(size), **READ_ONLY).seconds:.0f} s")
+            for size in SIZES:
                 timings = [
                     client.chat(each, user=str(size), **READ_ONLY).headers["Server-Timing"] for each in questions
                 ]

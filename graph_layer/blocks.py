@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import string
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -18,12 +19,18 @@ WORDING = Lexicon("graph_layer")
 OPEN, CLOSE = "<memory>", "</memory>"
 SPEAKERS = ("user", "assistant")
 PORTRAIT_TOKENS = 150
+# What a quotation's date, speaker and marks take at the least.
+LINE_TOKENS = 17
+
+_LETTERS = f"{string.ascii_letters} ".encode()
+_AS_JSON = json.JSONEncoder(ensure_ascii=False).encode
+_TAG = re.compile(r"<(?=\s?/?\s?memory)", re.IGNORECASE)
 
 
 def estimate_tokens(text: str) -> int:
     """Cautious for any common tokeniser: four letters to a token, one for a digit or sign, more for the rest."""
     plain = text.encode("ascii", errors="ignore")
-    signs = len(re.sub(rb"[A-Za-z ]+", b"", plain))
+    signs = len(plain.translate(None, _LETTERS))
     return math.ceil((len(plain) - signs) / 4 + signs + 1.5 * (len(text) - len(plain)))
 
 
@@ -49,7 +56,7 @@ def compose(
         written[found.memory.id, len(found.passages)] = line
         return estimate_tokens(line) - (estimate_tokens(lines[found.memory.id][1]) if found.memory.id in lines else 0)
 
-    for each in curate(ranked, left, cost):
+    for each in curate(ranked, left, cost, LINE_TOKENS):
         lines[each.memory.id] = (each.memory, written[each.memory.id, len(each.passages)])
     if not lines:
         return None
@@ -118,5 +125,4 @@ def _dates(found: Found, now: float, wording: dict[str, str]) -> str:
 
 def _quoted(text: str) -> str:
     """On one line and inside its quotation marks, with no way to close the block."""
-    one_line = json.dumps(" ".join(text.split()), ensure_ascii=False)
-    return re.sub(r"<(?=\s?/?\s?memory)", r"\\u003c", one_line, flags=re.IGNORECASE)
+    return _TAG.sub(r"\\u003c", _AS_JSON(" ".join(text.split())))

@@ -9,8 +9,6 @@ from graph_layer.rows import Floats, Rows, Scores, best, rows_of, scores_of
 from graph_layer.table import TRAITS
 
 CANDIDATES = 50
-# Several of the nearest passages may be one memory's, and most of them replies.
-PASSAGES_FOR_EACH = 4
 WORDS_WEIGHT = 0.7
 # What people say of themselves bears on questions that hardly resemble it.
 PERSONAL_BONUS = 0.15
@@ -20,7 +18,7 @@ _FIRST_PERSON, _TELLS = TRAITS.index("first_person"), TRAITS.index("tells")
 
 
 def vector(search: Search, scores: Scores) -> Scores:
-    rows = search.nearest(PASSAGES_FOR_EACH * max(CANDIDATES, search.query.depth))
+    rows = search.nearest(max(CANDIDATES, search.query.depth))
     return scores_of(rows, search.cosines(rows))
 
 
@@ -32,7 +30,7 @@ def hybrid(search: Search, scores: Scores) -> Scores:
 def candidates(search: Search) -> Rows:
     """The best by cosine and by words. Replies are long and many, so they compete among themselves."""
     count, words, table = max(CANDIDATES, search.query.depth), search.words, search.table
-    near = search.nearest(PASSAGES_FOR_EACH * count)
+    near = search.nearest(count)
     worded = np.flatnonzero((words.scores > 0) & search.allowed)
     standing = rows_of(table.rows[each] for each in islice(reversed(search.graph.standing), CANDIDATES // 2))
     found = [rows_of(words.titled), standing]

@@ -90,12 +90,14 @@ class Search:
         any_of: Mask = overlaps[:, 0] | overlaps[:, 1] | overlaps[:, 2]
         return any_of
 
-    def nearest(self, limit: int) -> Rows:
-        """The allowed memories that have one of the nearest passages."""
+    def nearest(self, count: int) -> Rows:
+        """The allowed memories that have one of the nearest passages: usually more than `count`."""
         allowed, held = int(np.count_nonzero(self.allowed)), len(self.table.rows)
         if allowed <= FEW and 2 * allowed < held:
             rows = np.flatnonzero(self.allowed)
         else:
+            # Where long memories are common, many of the nearest passages are the same ones'.
+            limit = count * (4 if 10 * len(self.table.spans) > held else 2)
             nearest = self.index.search(self.owner, self.query.vector, limit * held // max(allowed, 1))
             rows = np.array(self._note(nearest), np.intp)
         return rows[self.allowed[rows]]

@@ -15,8 +15,8 @@ from proxy.backends.sql.vectors import Shelved, SqlVectors
 # Roughly what Python spends on a matrix, and on each row's id, besides the numbers.
 MATRIX_OVERHEAD, ROW_OVERHEAD = 1_000, 250
 # A scan is bound by the speed of RAM. So a large shelf is first sifted by its vectors' signs, a thirty-second of
-# the bytes (Charikar, 2002), and only this many are compared exactly.
-LARGE, SHORTLIST = 15_000, 3_000
+# the bytes (Charikar, 2002), and only the nearest twelfth, up to this many, are compared exactly.
+LARGE, SHORTLIST = 8_000, 2_500
 
 
 class Matrix:
@@ -53,13 +53,14 @@ class Matrix:
         self.position = changes.position
 
     def search(self, vector: Vector, limit: int) -> dict[str, float]:
-        count, shortlist = len(self._items), max(SHORTLIST, 4 * limit)
+        count = len(self._items)
+        shortlist = max(min(count // 12, SHORTLIST), 4 * limit)
         if count > max(LARGE, 4 * shortlist):
             distances = np.zeros(count, np.uint16)
             for signs, asked in zip(self._signs, _signs(vector[None]), strict=True):
                 distances += np.bitwise_count(signs[:count] ^ asked)
             rows = np.flatnonzero(distances <= np.partition(distances, shortlist)[shortlist])
-            cosines = self._data[rows] @ vector
+            cosines = self._data.take(rows, axis=0) @ vector
         else:
             rows, cosines = np.arange(count), self._data[:count] @ vector
         best = np.argpartition(-cosines, limit)[:limit] if len(cosines) > limit else np.arange(len(cosines))
@@ -74,7 +75,8 @@ class Matrix:
 
 def _signs(vectors: Vector) -> NDArray[np.uint64]:
     """A column for each vector."""
-    bits = np.pad(vectors > 0, [(0, 0), (0, -vectors.shape[1] % 64)])
+    bits = np.zeros((len(vectors), -(-vectors.shape[1] // 64) * 64), bool)
+    bits[:, : vectors.shape[1]] = vectors > 0
     return np.ascontiguousarray(np.packbits(bits, axis=1).view(np.uint64).T)
 
 
@@ -98,16 +100,21 @@ class TieredIndex:
     def compare(self, shelf: str, vector: Vector, items: Collection[str]) -> dict[str, float]:
         if not items or shelf not in self._matrices:
             return {item: float(each.vector @ vector) for item, each in self._vectors.get(shelf, items).items()}
+        # A search has usually just brought the matrix up to date, so the store is asked only if an item is missing.
+        with self._matrix(shelf, catch_up=False) as matrix:
+            if len(cosines := matrix.compare(vector, items)) == len(items):
+                return cosines
         with self._matrix(shelf) as matrix:
             return matrix.compare(vector, items)
 
     @contextmanager
-    def _matrix(self, shelf: str) -> Iterator[Matrix]:
+    def _matrix(self, shelf: str, catch_up: bool = True) -> Iterator[Matrix]:
         with self._lock:
             if (matrix := self._matrices.get(shelf)) is None:
                 matrix = self._matrices[shelf] = Matrix(self._dimension)
         with matrix.lock:
-            matrix.apply(self._vectors.since(shelf, matrix.position))
+            if catch_up:
+                matrix.apply(self._vectors.since(shelf, matrix.position))
             with self._lock:
                 self._matrices.pop(shelf, None)
                 if matrix.size <= self._matrices.maxsize:

@@ -36,12 +36,13 @@ def since(
     load: Callable[[Collection[str] | None], Mapping[str, T]],
 ) -> Changes[T]:
     """`load` gives the present state of the items named, or with `None` of them all."""
+    # Most often nothing has changed, which one statement can say without a transaction.
+    if position is not None and position == db.quick_value("SELECT max(position) FROM changes"):
+        return Changes(position, False, {}, ())
     with db.read():
         first, last = (bound or 0 for bound in db.rows(_BOUNDS)[0])
         if position is None or not first - 1 <= position <= last:
             return Changes(last, True, load(None), ())
-        if position == last:
-            return Changes(last, False, {}, ())
         query = _SINCE if shelf is None else _SINCE_ON_SHELF
         items = {row.item for row in db.rows(query, topic=topic, position=position, shelf=shelf)}
         present = load(items) if items else {}
