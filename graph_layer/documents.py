@@ -27,6 +27,7 @@ class Heading:
     start: int
     end: int
     text: str
+    level: int = 0
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,9 @@ class Document:
         if len(self.text) <= LONGEST_PASSAGE:
             yield Message("document", self.text, title or None, self.created_at)
             return
-        for heading, text in _sections(self.text):
-            name = UNDER.join(filter(None, dict.fromkeys((title, _shortened(heading)))))
+        for path, text in _sections(self.text):
+            under = UNDER.join(each for each in path if each and each != title)[-LONGEST_TITLE:]
+            name = UNDER.join(filter(None, (title, under)))
             for start, end in spans(text, LONGEST_PASSAGE, most=None):
                 yield Message("document", text[start:end], name or None, self.created_at)
 
@@ -65,18 +67,19 @@ def headings(text: str) -> Iterator[Heading]:
             fence = None if closes else fence
         elif not (fence := found["fence"]):
             words = (found["hashed"] or found["underlined"]).split()
-            yield Heading(*found.span(), " ".join(words if words and words[-1].strip("#") else words[:-1]))
+            level = found[0].split()[0].count("#") if found["hashed"] else 1 + found[0].rstrip().endswith("-")
+            yield Heading(*found.span(), " ".join(words if words and words[-1].strip("#") else words[:-1]), level)
 
 
-def _sections(text: str) -> Iterator[tuple[str, str]]:
-    """Each with its heading. A heading with nothing under it goes with the next."""
-    start, last = 0, Heading(0, 0, "")
+def _sections(text: str) -> Iterator[tuple[list[str], str]]:
+    """Each with the headings that it stands under. A heading with nothing under it goes with the next."""
+    start, path = 0, [Heading(0, 0, "")]
     for heading in chain(headings(text), [Heading(len(text), len(text), "")]):
-        body = text[start if heading.start == len(text) else last.end : heading.start]
+        body = text[start if heading.start == len(text) else path[-1].end : heading.start]
         if body.strip():
-            yield last.text, text[start : heading.start]
+            yield [each.text for each in path], text[start : heading.start]
             start = heading.start
-        last = heading
+        path = [*(each for each in path if each.level < heading.level), heading]
 
 
 def _shortened(title: str) -> str:

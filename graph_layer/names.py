@@ -76,7 +76,7 @@ class Names:
                 del self.titled[entity][row]
                 if not self.titled[entity]:
                     del self.titled[entity]
-        elif memory.name and (name := tuple(plain_words(memory.name))):
+        elif memory.kind != "document" and memory.name and (name := tuple(plain_words(memory.name))):
             for phrase in {name, name if is_chinese(memory.name) else name[:1]}:
                 self.speakers.count(phrase, memory.name, change)
 
@@ -91,7 +91,8 @@ def title_of(memory: Memory) -> str:
     """Without the heading, or a qualifier such as "(film)"."""
     if memory.kind != "document" or not memory.name:
         return ""
-    return re.sub(r"(?<=\S) ?[(（][^()（）]*[)）]$", "", memory.name.partition(UNDER)[0])
+    title = re.sub(r"(?<=\S) ?[(（][^()（）]*[)）]$", "", memory.name.partition(UNDER)[0])
+    return title if key(title) else ""
 
 
 def _count(counter: Counter[Any], item: Any, change: int) -> None:

@@ -77,7 +77,7 @@ class MemoryReader:
         # What looks like a follow-up may be none, so it is also looked for as it stands.
         queries = [query, *([replace(query, text=text, vector=retriever.embed(text))] if text != question else [])]
         queries[-1] = retriever.with_steps(queries[-1], wanted.strategy, wanted.plan)
-        portrait, results, dearer = [], [], (spent / allowance) ** 2
+        portrait, results, dearer = list[Memory](), list[Found](), (spent / allowance) ** 2
         for owner in dialogue.owners:
             with self._graphs.open(owner.id) as graph:
                 portrait += _portrait(graph, question)

@@ -9,6 +9,7 @@ from cache_policies.ports import Vector, VectorIndex
 from graph_layer.graph import MemoryGraph
 from graph_layer.model import spoken
 from graph_layer.retrieval import STRATEGIES, rank
+from graph_layer.retrieval.companions import with_companions
 from graph_layer.retrieval.found import Found, found
 from graph_layer.retrieval.network import Networks
 from graph_layer.retrieval.planning import Planned, split_by_rule
@@ -47,7 +48,8 @@ class Retriever:
         if not graph.memories:
             return []
         search, chosen = Search(query, owner, graph, self.index, self.networks), STRATEGIES[strategy]
-        return _found(search, chosen.relevant(search, rank(search, chosen, MOST_RECALLED), dearer), explain=False)
+        scores = chosen.relevant(search, rank(search, chosen, MOST_RECALLED), dearer)
+        return _found(search, with_companions(search, scores), explain=False)
 
     def merged(self, query: Query, results: Sequence[Found]) -> list[Found]:
         """Each once, best first. A reranker, which reads English, only deals the same scores out anew."""

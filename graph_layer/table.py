@@ -90,8 +90,9 @@ class Table:
         """A memory's text never changes, but it may be said again, or superseded."""
         known, self.memories[row] = self.memories.get(row), memory
         self.current[row], self.said[row], self.stated[row] = memory.current, memory.created_at, memory.stated
-        # Nothing says when a document was written, so its "yesterday" cannot be placed.
-        if memory.kind == "document" or (known and known.created_at == memory.created_at):
+        # Nothing says when a document was written, so its "yesterday" cannot be placed. A question speaks of no event.
+        only_asks = memory.role == "user" and memory.telling is Telling.NOTHING
+        if memory.kind == "document" or only_asks or (known and known.created_at == memory.created_at):
             return
         if found := periods(memory.text[:OPENING], memory.created_at)[:MOST_PERIODS]:
             self.periods[row] = found

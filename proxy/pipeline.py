@@ -62,7 +62,7 @@ class Pipeline:
         if not (progress.answer or call.report.degraded) and stages.needs_vector(call, progress):
             for stage in (stages.embed, stages.semantic, stages.recall):
                 if not (progress.answer or call.report.degraded):
-                    if stage == stages.recall and call.memory.reads and self._planner.serves(call.memory.strategy):
+                    if stage == stages.recall and self._wants_plan(call, progress):
                         progress, due = await self._plan(call, progress), self._due()
                     progress = await self._attempt(stage, call, progress, due)
         if self._judge:
@@ -76,6 +76,10 @@ class Pipeline:
         async with aclosing(self._forward(call, progress)) as parts:
             async for part in parts:
                 yield part
+
+    def _wants_plan(self, call: Call, progress: Progress) -> bool:
+        recalls = call.memory.reads and call.memory.budget > 0 and any(progress.replay.versions.values())
+        return recalls and not call.controls.cache.only_if_cached and self._planner.serves(call.memory.strategy)
 
     async def _plan(self, call: Call, progress: Progress) -> Progress:
         with call.report.timing("plan"):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cache_policies.language import fold, is_chinese
+from cache_policies.masking import mask
 from cache_policies.material import split
 from graph_layer.extraction.entities import entities
 from graph_layer.model import Message
@@ -48,9 +49,9 @@ def with_context(question: str, earlier: Sequence[Message]) -> str:
             break
         if message.role == "user":
             leaning = split(message.text).question
-            context.append(leaning[-ASKED_CONTEXT:])
+            context.append(mask(leaning)[-ASKED_CONTEXT:])
         elif not context:
-            context.append(message.text[:REPLY_CONTEXT])
+            context.append(mask(message.text)[:REPLY_CONTEXT])
     return " ".join([*reversed(context), question])
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cache_policies.ports import VectorIndex
 from graph_layer.graph import MemoryGraph
 from graph_layer.model import KINDS
-from graph_layer.passages import memory_id_of, passage_id
+from graph_layer.passages import MOST, memory_id_of, passage_id
 from graph_layer.retrieval.network import Networks
 from graph_layer.retrieval.query import Query, Step
 from graph_layer.retrieval.words import WordMatch
@@ -79,8 +79,8 @@ class Search:
             late = RELATIVE_TOLD_WITHIN if limit.relative else TOLD_WITHIN
             said = (table.said >= limit.start) & (table.said < limit.end + late)
             timely, documents = said | self.speak_of(slice(None), limit.start, limit.end), table.kind == DOCUMENT
-            # Where nothing at all is of that time, the date is more likely part of the subject: "the 1998 final".
-            if (allowed & timely & ~documents).any():
+            # Where nothing was told of that time, the date is more likely part of the subject: "the 1998 final".
+            if (allowed & timely & ~documents & (table.stated > 0)).any():
                 allowed &= timely | documents
         return allowed
 
@@ -98,7 +98,8 @@ class Search:
         else:
             # Where long memories are common, many of the nearest passages are the same ones'.
             limit = count * (4 if 10 * len(self.table.spans) > held else 2)
-            nearest = self.index.search(self.owner, self.query.vector, limit * held // max(allowed, 1))
+            most = held + MOST * len(self.table.spans) + 1
+            nearest = self.index.search(self.owner, self.query.vector, min(limit * held // max(allowed, 1), most))
             rows = np.array(self._note(nearest), np.intp)
         return rows[self.allowed[rows]]
 

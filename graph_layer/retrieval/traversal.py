@@ -21,6 +21,7 @@ ANCHORS, MOST_NODES, DEPTH = 5, 150, 2
 BRANCHES = 8
 # How far a link of full strength draws a memory's score towards that of its source.
 PULL = {"before": 0.4, "after": 0.5, "names": 0.8, "named_by": 0.5, "shares": 0.5}
+REVERSED = {"before": "after", "after": "before", "names": "named_by", "named_by": "names"}
 WALKS, RESTART = 200, 0.4
 
 Algorithm = Callable[["nx.DiGraph[int]", Scores, Scores], Iterable[tuple[Link, float]]]
@@ -64,7 +65,9 @@ def paths(subgraph: "nx.DiGraph[int]", anchors: Scores, matches: Scores) -> Iter
         except nx.NetworkXNoPath:
             continue
         for source, target in pairwise(path):
-            link = both_ways[source][target]["link"]._replace(source=source, target=target)
+            link = both_ways[source][target]["link"]
+            if link.source != source:
+                link = link._replace(source=source, target=target, kind=REVERSED.get(link.kind, link.kind))
             ends = anchors[first] if target == second else anchors[second]
             yield link, _drawn(matches[target], ends, 1 / len(path) ** 0.5)
 

@@ -43,6 +43,47 @@ def test_a_rewording_is_retired_too_and_the_old_reply_is_not_recalled(proxy, ups
     assert "sesame crackers" not in upstream.last.prompt
 
 
+@pytest.mark.parametrize(
+    ("told", "question", "update"),
+    [
+        ("I live in Tartu.", "Where do I live?", "I moved to Porto."),
+        ("I work at Norvik.", "Where do I work?", "I quit and joined Altum."),
+        ("My girlfriend is called Mei.", "Suggest a gift for my girlfriend", "Mei and I broke up."),
+        ("我女朋友叫小美。", "给我女朋友买什么礼物好？", "我和小美分手了。"),
+    ],
+)
+def test_an_update_is_recalled_beside_the_fact_that_matches_better(proxy, upstream, clock, told, question, update):
+    for text in (told, question, update):
+        proxy.chat(text)
+        clock.advance(60)
+    assert proxy.chat(question).detail == "memory-changed"
+    assert update in upstream.last.prompt
+
+
+@pytest.mark.parametrize("corrected", ["statement", "answer"])
+@pytest.mark.parametrize(
+    ("told", "question", "correction"),
+    [
+        ("My dentist appointment is on Monday.", "When do I see the dentist?", "Actually, make that Thursday."),
+        ("My locker is 418.", "Which locker is mine?", "No, that's wrong. It's 481."),
+        ("我的储物柜是418号。", "我的储物柜是几号？", "不对，是481。"),
+    ],
+)
+def test_a_correction_goes_with_what_it_corrects(proxy, upstream, told, question, correction, corrected):
+    replies = {text: proxy.chat(text).text for text in (told, question)}
+    first = told if corrected == "statement" else question
+    proxy.chat([user(first), assistant(replies[first]), user(correction)])
+    assert proxy.chat(question).detail == "memory-changed"
+    assert correction in upstream.last.prompt
+
+
+def test_an_answer_about_a_relative_day_does_not_outlive_it(proxy, clock):
+    for question in ("What did I do two days ago?", "我前天做了什么？"):
+        proxy.chat(question)
+        clock.advance(13 * 3600)
+        assert proxy.chat(question).detail == "expired"
+
+
 def test_an_import_retires_an_answer(proxy):
     proxy.chat("When does the office open?")
     proxy.remember("The office opens at nine.")

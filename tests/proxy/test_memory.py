@@ -76,10 +76,8 @@ def test_an_exchange_becomes_linked_nodes(proxy, upstream):
     ],
 )
 def test_recall_follows_an_entity_to_what_the_question_does_not_resemble(proxy, upstream, first, second, question):
-    for text in (first, second, "Tomas keeps pigeons in a shed."):
+    for text in (second, first, "Tomas keeps pigeons in a shed."):
         proxy.remember(text)
-    proxy.chat(question, memory={"strategy": "hybrid", "mode": "read-only"})
-    assert second not in upstream.last.prompt
     proxy.chat(question)
     assert second in upstream.last.prompt
     assert "Tomas" not in upstream.last.prompt

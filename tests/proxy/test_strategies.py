@@ -231,3 +231,40 @@ def test_the_optional_models_reorder_results_and_find_more_names(stopped):
 def test_a_model_that_cannot_be_loaded_is_named(stopped, tmp_path, setting):
     with pytest.raises(StartupError, match=rf"memory\.{setting}: cannot load"):
         stopped.start(memory={setting: str(tmp_path / "missing")})
+
+
+def test_a_recalled_request_brings_its_reply(proxy, upstream):
+    upstream.will("Crumb & Co.")
+    proxy.chat("Suggest a name for my bakery")
+    proxy.chat("What was the name for my bakery?")
+    assert "Crumb & Co." in upstream.last.prompt
+
+
+def test_an_earlier_question_sets_no_limit_in_time(proxy, upstream):
+    proxy.remember(at("2026-02-20", "My passport number is K1234567."), at("2026-03-02", "Was it sunny yesterday?"))
+    proxy.chat("What was the passport number that I gave you yesterday?")
+    assert "K1234567" in upstream.last.prompt
+
+
+def test_the_planner_sees_no_secret_and_is_not_asked_in_vain(stopped, upstream):
+    proxy, agent = stopped.start(memory={"llm": "planner"}), {"strategy": "agent"}
+    proxy.chat("Hello?", memory=agent)
+    proxy.remember("My cat is called Miso.")
+    body = {"model": "m", "messages": [user("Who?")], "memory": agent, "cache": {"only-if-cached": True}}
+    assert (proxy.http.post("/v1/chat/completions", json=body).status_code, len(upstream.requests)) == (504, 1)
+    told = "My key is sk-proj-Ab3dEf6hIj9kLm2nOp5q" + " and so on" * 28
+    proxy.chat([user(told), assistant("Noted."), user("Why?")], memory=agent)
+    assert upstream.requests[1].body["model"] == "planner" and "Lm2nOp5q" not in upstream.requests[1].prompt
+
+
+def test_an_odd_title_and_a_huge_budget_do_no_harm(stopped):
+    proxy = stopped.start(storage={"ram_mb": 0})
+    proxy.add_documents(("📌 (draft) (old)", "Some notes."), ("Plan", "The draft of the plan is ready."))
+    assert len(proxy.search("plan", max_tokens=10**12)) == 2
+
+
+def test_a_passage_is_known_by_all_its_headings(proxy):
+    office = "## {}\n\n### Door code\n\nIt is {}.\n\n### Desks\n\n" + "Book one a day ahead. " * 40 + "\n\n"
+    proxy.add_documents(("Offices", office.format("Berlin", 1111) + office.format("Lisbon", 2222)))
+    best = results(proxy, "What is the door code in Lisbon?")[0]
+    assert (best["name"], "2222" in best["memory"]) == ("Offices › Lisbon › Door code", True)
