@@ -1,0 +1,95 @@
+"""Precision and recall of the rule-based fact extractor on model-labelled messages, and its speed."""
+
+import argparse
+import json
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+from cache_policies.language import is_chinese, words
+from graph_layer.extraction.facts import Claim, claims
+from graph_layer.extraction.statements import telling
+
+SETS = Path(__file__).parent / "memories"
+ALIKE = ({"has", "uses", "does", "is", "event"}, {"likes", "prefers"})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of evaluation sets")
+    parser.add_argument("--set", choices=("development", "held_out"), default="held_out")
+    parser.add_argument("--errors", action="store_true", help="list the errors, and the prompts that yield a fact")
+    options = parser.parse_args()
+    rows = [json.loads(line) for line in _lines(SETS / f"facts_{options.set}.jsonl")]
+    counts = {name: Counter[str]() for name in ("all", "English", "Chinese")}
+    for row in rows:
+        labels = [Claim(each["subject"], each["relation"], each["object"], "ended" in each) for each in row["facts"]]
+        found = claims(row["text"])
+        wrong, missed = compare(found, labels)
+        for name in ("all", "Chinese" if is_chinese(row["text"]) else "English"):
+            counts[name].update(found=len(found), labelled=len(labels), right=len(found) - len(wrong))
+        if options.errors and (wrong or missed):
+            print(repr(row["text"]), *_listed("wrong", wrong), *_listed("missed", missed), sep="\n")
+    for name, count in counts.items():
+        print(
+            f"{name:8} precision {count['right'] / max(count['found'], 1):.3f} of {count['found']} claims, "
+            f"recall {count['right'] / max(count['labelled'], 1):.3f} of {count['labelled']} labels"
+        )
+
+    prompts = [json.loads(line)["text"] for line in _lines(options.data / "prompts" / "prompts.jsonl")]
+    yielding = [(prompt, found) for prompt in prompts if (found := claims(prompt))]
+    for prompt, found in yielding if options.errors else ():
+        print(repr(prompt[:200]), *_listed("found", list(found)), sep="\n")
+    print(f"{len(yielding) / len(prompts):.1%} of {len(prompts)} prompts yield a fact")
+
+    ours, base = (median(_seconds(read, row["text"]) for row in rows) for read in (claims, telling))
+    print(f"{ours * 1000:.2f} ms for a message at the median, {ours / base:.1f} times as long as `telling`")
+
+
+def compare(found: tuple[Claim, ...], labels: list[Claim]) -> tuple[list[Claim], list[Claim]]:
+    """The claims that match no label, and the labels that are left."""
+    wrong, unused = [], list(labels)
+    for claim in found:
+        if label := next((each for each in unused if matches(claim, each) or matches(_as_liking(claim), each)), None):
+            unused.remove(label)
+        else:
+            wrong.append(claim)
+    return wrong, unused
+
+
+def matches(claim: Claim, label: Claim) -> bool:
+    relations = {claim.relation, label.relation}
+    shorter, longer = sorted((set(words(claim.object)), set(words(label.object))), key=len)
+    same_subject = claim.subject == label.subject or bool(set(words(claim.subject)) & set(words(label.subject)))
+    same_relation = len(relations) == 1 or any(relations <= each for each in ALIKE)
+    return claim.ended == label.ended and same_subject and same_relation and 2 * len(shorter & longer) >= len(shorter)
+
+
+def _as_liking(claim: Claim) -> Claim:
+    """A favourite is labelled as a liking, but extracted as an attribute so that a new one supersedes it."""
+    favourite = claim.relation == "is" and claim.subject.startswith(("fav", "最喜欢", "最爱"))
+    return Claim("", "likes", claim.object, claim.ended) if favourite else claim
+
+
+def _lines(path: Path) -> list[str]:
+    return [line for line in path.read_text("utf-8").split("\n") if line]
+
+
+def _listed(verdict: str, listed: list[Claim]) -> list[str]:
+    return [f"    {verdict}: {each.subject}/{each.relation}/{each.object}{' (ended)' * each.ended}" for each in listed]
+
+
+def _seconds(read: Callable[[str], object], text: str) -> float:
+    """The least of a few runs, which leaves out compiling and other processes."""
+    timings = []
+    for _ in range(3):
+        start = time.perf_counter()
+        read(text)
+        timings.append(time.perf_counter() - start)
+    return min(timings)
+
+
+if __name__ == "__main__":
+    main()

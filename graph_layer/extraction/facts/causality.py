@@ -1,0 +1,46 @@
+"""What a text gives as the cause of what."""
+
+import re
+from functools import cache
+
+from graph_layer.extraction.facts.grammar import Grammar, grammar, grammars, plain
+from graph_layer.extraction.facts.sincerity import LONGEST_READ, own_sentences
+
+MOST = 8
+_EDGES = " ,.!;:。，！；：、-–—…"
+# In order of precedence: "that's because" holds "because".
+_FORMS = ("explains_previous", "follows_previous", "reason_is", "cause_leads", "effect_first", "cause_first")
+
+
+@cache
+def _causal() -> re.Pattern[str]:
+    return re.compile("|".join(grammar(each)["causal"].pattern for each in ("en", "zh")))
+
+
+def causes(text: str) -> list[tuple[str, str]]:
+    """Each effect with its cause. A side is empty where the text points back to the message before it."""
+    if not _causal().search(text[:LONGEST_READ].lower()):
+        return []
+    found: list[tuple[str, str]] = []
+    previous = ""
+    for sentence in own_sentences(text):
+        if _causal().search(sentence.lower()) and (pair := _pair(sentence, grammars(sentence)[-1])):
+            found.append((pair[0] or previous, pair[1] or previous))
+        previous = "" if sentence.endswith(("?", "？")) else sentence.strip(_EDGES)
+    return found[:MOST]
+
+
+def _pair(sentence: str, rules: Grammar) -> tuple[str, str] | None:
+    low = plain(sentence)
+    if rules["not_causal"].search(low):
+        return None
+    for form in _FORMS:
+        if found := rules[form].match(low):
+            effect, cause = (_side(sentence, found, name, rules) for name in ("effect", "cause"))
+            return (effect, cause) if effect or cause else None
+    return None
+
+
+def _side(sentence: str, found: re.Match[str], name: str, rules: Grammar) -> str:
+    side = sentence[slice(*found.span(name))].strip(_EDGES) if found.groupdict().get(name) else ""
+    return "" if rules["only_points"].fullmatch(plain(side)) else side

@@ -1,0 +1,87 @@
+"""Cuts the objects of one kind out of a stretch of a sentence."""
+
+import re
+
+from cache_policies.language import COMMON, Lexicon, words
+from graph_layer.extraction.dates import periods
+from graph_layer.extraction.entities import entities
+from graph_layer.extraction.facts.clauses import Sentence
+from graph_layer.extraction.facts.grammar import Kind, Span
+
+_NAMES = Lexicon("graph_layer.extraction.entities")
+_EDGES = " ,.!?;:。、\"'“”‘’《》「」()（）*~～，！？；：-–—"
+_WORD = re.compile(r"\S+")
+
+
+def objects(sentence: Sentence, span: Span, kind: Kind) -> list[Span]:
+    found: list[Span] = []
+    for start, end in _items(sentence, span) if kind.listed else [span]:
+        if skipped := kind.skip.match(sentence.low, start, end):
+            start = skipped.end()
+        cut = kind.ends.search(sentence.low, start + 1, end)
+        start, end = _trimmed(sentence.text, start, cut.start() if cut else end)
+        if not (item := _checked(sentence, start, end, kind)):
+            break
+        found.append(item)
+        if cut and kind.otherwise != "none":
+            break
+    return found
+
+
+def _items(sentence: Sentence, span: Span) -> list[Span]:
+    start, end = span
+    separators = list(sentence.rules["separator"].finditer(sentence.low, start, end))
+    # One comma alone more often starts a remark than continues a list.
+    if len(separators) == 1 and separators[0][0].strip() == ",":
+        return [(start, separators[0].start())]
+    starts, ends = [start, *(each.end() for each in separators)], [*(each.start() for each in separators), end]
+    return list(zip(starts, ends, strict=True))
+
+
+def _trimmed(text: str, start: int, end: int) -> Span:
+    stretch = text[start:end]
+    return end - len(stretch.lstrip(_EDGES)), start + len(stretch.rstrip(_EDGES))
+
+
+def _checked(sentence: Sentence, start: int, end: int, kind: Kind) -> Span | None:
+    text, low = sentence.text[start:end], sentence.low[start:end]
+    if not low or len(words(low)) > kind.longest or kind.never.search(low):
+        return None
+    if kind.otherwise == "any" or kind.known.search(low):
+        return start, end
+    match kind.otherwise:
+        case "uncommon" | "capitalised" if text[0].isupper() or text[1:2].isupper():
+            name = _capitalised(sentence, start, end)
+            weak = kind.otherwise == "capitalised" and all(map(_common, sentence.low[slice(*name)].split()))
+            return None if weak else name
+        case "uncommon":
+            fits = not any(map(_common, low.split()))
+        case "capitalised":
+            fits = low in _NAMES.words("given_names") and not _common(low)
+        case "dated":
+            fits = _dated(sentence, end)
+        case "specific":
+            fits = _dated(sentence, end) or bool(entities(f"I {text}"))
+        case _:
+            fits = False
+    return (start, end) if fits else None
+
+
+def _capitalised(sentence: Sentence, start: int, end: int) -> Span:
+    last = start
+    for word in _WORD.finditer(sentence.text, start, end):
+        if not word[0].islower():
+            last = word.end()
+        elif not sentence.rules["within_name"].fullmatch(word[0]):
+            break
+    return _trimmed(sentence.text, start, last)
+
+
+def _common(word: str) -> bool:
+    forms = {word, word.removesuffix("s")}
+    listed = any(not forms.isdisjoint(_NAMES.words(name)) for name in ("ordinary", "verbs", "openers"))
+    return listed or word in COMMON.words("stop") or word.isdigit()
+
+
+def _dated(sentence: Sentence, end: int) -> bool:
+    return bool(sentence.rules["when"].search(sentence.low, 0, end) or periods(sentence.text[:end], 0))

@@ -1,0 +1,131 @@
+"""Applies the rules to each of the writer's own sentences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from re import Match
+
+from graph_layer.extraction.facts.clauses import Clause, Sentence, clause
+from graph_layer.extraction.facts.grammar import Cue, Rule, Span, grammars, plain
+from graph_layer.extraction.facts.objects import objects
+from graph_layer.extraction.facts.sincerity import own_sentences
+
+MOST = 16
+MOST_SENTENCES = 40
+# These only stand in where no specific relation fits.
+_GENERAL = frozenset(("has", "uses", "does", "is", "event"))
+_WITHHELD = ("[secret]", "[deleted]")
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    subject: str
+    """Empty for the speaker."""
+    relation: str
+    object: str
+    """Words of the message. Empty only if it has ended."""
+    ended: bool = False
+    cue: Cue = ""
+    place: str = ""
+    """Of an event."""
+
+
+Placed = tuple[int, Claim]
+
+
+def claims(text: str) -> tuple[Claim, ...]:
+    """In the order in which they take effect."""
+    found: dict[tuple[str, str, str, bool], Claim] = {}
+    other = ""
+    for own in own_sentences(text)[:MOST_SENTENCES]:
+        placed: list[Placed] = []
+        for rules in grammars(own):
+            sentence = Sentence(own, plain(own), rules)
+            stated, other = _predicated(sentence, other)
+            placed += [*stated, *_mentioned(sentence)]
+        # An ending goes first, lest "I joined Altum after I quit my job" end the new job.
+        for _, claim in sorted(placed, key=lambda each: (bool(each[1].object), each[0])):
+            found.setdefault((claim.subject, claim.relation, claim.object.lower(), claim.ended), claim)
+    return tuple(found.values())[:MOST]
+
+
+def _predicated(sentence: Sentence, other: str) -> tuple[list[Placed], str]:
+    """The claims of its clauses, and whom "she" would mean after them."""
+    placed: list[Placed] = []
+    previous: Clause | None = None
+    for found in sentence.rules["subject"].finditer(sentence.low):
+        is_gap = found["gap"] is not None
+        if not (current := clause(sentence, found, previous, other)):
+            previous = previous if is_gap else None
+            continue
+        stated = _stated(sentence, current)
+        placed += stated
+        if stated or not is_gap:
+            # In "I want to move and work at Norvik", the second verb is only wanted too.
+            continues = stated or sentence.rules["plain_verb"].match(sentence.low, current.verb)
+            previous = current if continues else None
+        if "being" in current.marks:
+            other = current.subject
+        for _, claim in stated:
+            if claim.relation == "has" and (being := sentence.rules["one_being"].search(plain(claim.object))):
+                other = being[0]
+    return placed, other
+
+
+def _stated(sentence: Sentence, said: Clause) -> list[Placed]:
+    placed: list[Placed] = []
+    relations: set[str] = set()
+    for rule in sentence.rules.predicates:
+        if not rule.needs <= said.marks or not rule.without.isdisjoint(said.marks):
+            continue
+        if not (found := rule.says.match(sentence.low, said.verb, said.end)):
+            continue
+        if rule.relation in relations or (relations and rule.relation in _GENERAL):
+            continue
+        if rule.kind == "nothing":
+            break
+        if new := list(_claims(sentence, rule, found, said)):
+            relations.add(rule.relation)
+            placed += new
+    return placed
+
+
+def _mentioned(sentence: Sentence) -> Iterator[Placed]:
+    """Facts that need no clause of their own: "given my nut allergy", "call me Ann"."""
+    for rule in sentence.rules.phrases:
+        for found in rule.says.finditer(sentence.low):
+            start = found.start()
+            if not sentence.rules["phrase_doubt"].search(sentence.before(start)):
+                subject = found.groupdict().get("s") or ""
+                end = max(found.end(), sentence.clause_end(found.end()))
+                yield from _claims(sentence, rule, found, Clause(subject, frozenset(), start, start, start, end))
+
+
+def _claims(sentence: Sentence, rule: Rule, found: Match[str], said: Clause) -> Iterator[Placed]:
+    ended = "ended" in said.marks if rule.ended is None else rule.ended
+    if rule.kind == "unsaid":
+        yield found.start(), Claim(said.subject, rule.relation, "", ended=True)
+        return
+    span = found.span("o") if found.groupdict().get("o") else (found.end(), said.end)
+    for index, (start, end) in enumerate(objects(sentence, span, sentence.rules.kind(rule.kind))):
+        if any(each in sentence.low[max(0, start - 1) : end + 1] for each in _WITHHELD):
+            continue
+        if rule.relation == "event" and "be" in said.marks and "thing" in said.marks:
+            start = said.lead
+        cue: Cue = "" if ended else "adds" if index else _cue(sentence, said, (start, end), rule)
+        place = _place(sentence, (start, end)) if rule.relation == "event" else ""
+        yield start, Claim(said.subject, rule.relation, sentence.text[start:end].strip(), ended, cue, place)
+
+
+def _cue(sentence: Sentence, said: Clause, span: Span, rule: Rule) -> Cue:
+    opener = sentence.opener(said.start)
+    around = f"{opener} {sentence.low[said.start : span[0]]} {sentence.low[span[1] : said.end]}"
+    if sentence.rules["adds"].search(around):
+        return "adds"
+    return "replaces" if sentence.rules["replaces"].search(around) else rule.cue
+
+
+def _place(sentence: Sentence, span: Span) -> str:
+    for found in sentence.rules["venue"].finditer(sentence.low, *span):
+        if places := objects(sentence, (found.end(), span[1]), sentence.rules.kind("venue")):
+            return sentence.text[slice(*places[0])]
+    return ""
