@@ -89,9 +89,21 @@ memory:
   max_tokens: 1000
   # As for the cache.
   eviction: forgetting_curve
-  # A model that plans the searches of the strategies agent and browsenet, and the seconds that it gets to do so.
+  # A model that finds more facts, writes the summaries, and plans the searches of the strategies agent and browsenet.
   llm: null
+  # The seconds that it gets to plan a search, and to read an exchange in the background.
   llm_deadline: 3.0
+  llm_timeout: 30.0
+  # Whether a user's name, constraints, preferences and standing instructions go with every chat.
+  portrait: true
+  # Suggests that the model ask the user, where two facts conflict or none answers a question about them.
+  clarify: false
+  # Retention is exp(-t / (time_scale * strength)), with t in seconds since the last recall.
+  time_scale: 86400
+  # Forgets a memory whose retention is below this. At 0, nothing is forgotten before max_memories.
+  forget_below: 0
+  # Any number: forgets at random, keeping each memory with the chance of its retention.
+  forget_seed: null
   # A file from bench/fit_ranker.py, in place of the ranker that is shipped.
   ranker: null
   # Optional models, each a hub name or a folder. These two read English only:

@@ -9,8 +9,9 @@ from pathlib import Path
 from statistics import median
 
 from cache_policies.language import is_chinese, words
-from graph_layer.extraction.facts import Claim, claims
+from graph_layer.extraction.facts import claims
 from graph_layer.extraction.statements import telling
+from graph_layer.model import Claim
 
 SETS = Path(__file__).parent / "memories"
 ALIKE = ({"has", "uses", "does", "is", "event"}, {"likes", "prefers"})

@@ -4,7 +4,8 @@ owner      whose memory it is, within a tenant: a user, or a space
 memory     a node of the owner's graph that can be recalled
 statement  a memory that tells something, rather than only asks
 version    an owner's counter, raised by every statement and deletion
-portrait   the few standing statements that go with every chat: name, allergies, standing instructions
+fact       a memory that holds one thing that the user asserted; `evolution` has more of its words
+portrait   the few facts that go with every chat: name, constraints, preferences, standing instructions
 block      the text that carries recalled memories into a prompt
 basis      the memories that were in a prompt, and their owner's version at that recall
 """

@@ -6,12 +6,10 @@ import re
 import string
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from cache_policies.keys import digest
 from cache_policies.language import Lexicon, is_chinese
-from graph_layer.extraction.statements import only_instructs, standing
-from graph_layer.model import Block, Dialogue, Memory, Message
+from graph_layer.model import Block, Dialogue, Memory, Message, day_of, spoken
 from graph_layer.retrieval.curator import curate
 from graph_layer.retrieval.found import Found
 
@@ -21,6 +19,9 @@ SPEAKERS = ("user", "assistant")
 PORTRAIT_TOKENS = 150
 # What a quotation's date, speaker and marks take at the least.
 LINE_TOKENS = 17
+LONGEST_VALUE = 40
+
+Wording = dict[str, str]
 
 _LETTERS = f"{string.ascii_letters} ".encode()
 _AS_JSON = json.JSONEncoder(ensure_ascii=False).encode
@@ -35,33 +36,46 @@ def estimate_tokens(text: str) -> int:
 
 
 def compose(
-    question: str, portrait: Iterable[Memory], ranked: Sequence[Found], budget: int, now: float
+    question: str, portrait: Sequence[Memory], ranked: Sequence[Found], budget: int, now: float, hint: str | None = None
 ) -> Block | None:
-    """The portrait and then what the curator picks, as dated quotations in the order they were said."""
+    """The portrait, and then what the curator picks, as dated quotations in the order they were said."""
     wording = WORDING.languages["zh" if is_chinese(question) else "en"]
-    head, foot = f"{OPEN}\n{wording['heading']}\n", f"{CLOSE}\n{wording['lead_in']}\n\n"
+    head, foot = (
+        f"{OPEN}\n{wording['heading']}\n",
+        f"{CLOSE}\n{wording[hint] + ' ' if hint else ''}{wording['lead_in']}\n\n",
+    )
     left = budget - estimate_tokens(head + foot)
-    lines: dict[str, tuple[Memory, str]] = {}
-    room = min(left, PORTRAIT_TOKENS)
-    # If it cannot all fit, an allergy comes before an instruction, and what bears on the question before the rest.
-    scores = {each.memory.id: each.score for each in ranked}
-    for memory in sorted(portrait, key=lambda each: (only_instructs(each.text), -scores.get(each.id, 0))):
-        line = _line(memory, " ".join(standing(memory.text)), wording) + "\n"
-        if (tokens := estimate_tokens(line)) <= room:
-            lines[memory.id], room, left = (memory, line), room - tokens, left - tokens
+    shown = fitting(portrait, min(left, PORTRAIT_TOKENS), wording)
     written: dict[tuple[str, int], str] = {}
 
     def cost(found: Found) -> int:
-        line = _line(found.memory, excerpt(found), wording) + _dates(found, now, wording) + "\n"
+        line = _line(found.memory, excerpt(found), wording) + _notes(found, now, wording) + "\n"
         written[found.memory.id, len(found.passages)] = line
-        return estimate_tokens(line) - (estimate_tokens(lines[found.memory.id][1]) if found.memory.id in lines else 0)
+        return estimate_tokens(line)
 
-    for each in curate(ranked, left, cost, LINE_TOKENS):
-        lines[each.memory.id] = (each.memory, written[each.memory.id, len(each.passages)])
-    if not lines:
+    chosen = curate(ranked, left - estimate_tokens(_portrait(shown, wording)), cost, LINE_TOKENS)
+    quoted = {each.memory.id: each for each in chosen}
+    # What is quoted need not be said again.
+    whole = {key for key, each in quoted.items() if excerpt(each) == each.memory.text}
+    shown = [each for each in shown if whole.isdisjoint((each.id, *each.sources))]
+    if not (shown or chosen or (hint == "missing" and left >= 0)):
         return None
-    said = sorted(lines.values(), key=lambda each: (each[0].created_at, each[0].order))
-    return Block(head + "".join(line for _, line in said) + foot, tuple(memory.id for memory, _ in said))
+    said = sorted(chosen, key=lambda each: (each.memory.created_at, each.memory.order))
+    lines = "".join(written[each.memory.id, len(each.passages)] for each in said)
+    return Block(head + _portrait(shown, wording) + lines + foot, (*quoted, *(each.id for each in shown)))
+
+
+def fitting(portrait: Iterable[Memory], room: int = PORTRAIT_TOKENS, wording: Wording | None = None) -> list[Memory]:
+    """As much of the portrait as there is room for."""
+    wording, shown = wording or WORDING.languages["en"], list[Memory]()
+    for fact in portrait:
+        tokens = estimate_tokens(
+            wording["between"] + _quoted(_own(fact))[1:-1] if shown else _portrait([fact], wording)
+        )
+        if tokens <= room:
+            shown.append(fact)
+            room -= tokens
+    return shown
 
 
 def excerpt(found: Found) -> str:
@@ -82,8 +96,10 @@ def from_space(found: Found) -> Found:
 
 def without_blocks(text: str) -> str:
     """A model may repeat its prompt. Remembering that would fill the memory with its own echo."""
-    framing = (each[part] for each in WORDING.languages.values() for part in ("heading", "lead_in"))
-    line = "|".join([*map(re.escape, framing), r'- \d{4}-\d\d-\d\d, [^"\n]{1,80}".*"(?: \[[^\n\]]{1,160}\])?'])
+    framing = (
+        each[part] for each in WORDING.languages.values() for part in ("heading", "lead_in", "conflict", "missing")
+    )
+    line = "|".join([*map(re.escape, framing), r'- \d{4}-\d\d-\d\d, [^"\n]{1,80}".*"(?: \[[^\n\]]{1,300}\])?'])
     # The tags go only beside the block's own lines: a reply about C++ may well hold "<memory>".
     return re.sub(rf"(?:{OPEN}\s?)?(?:{line})\s?(?:{CLOSE})?", "", text).strip()
 
@@ -105,21 +121,38 @@ def places(dialogue: Dialogue, answer: Sequence[Message] = ()) -> dict[int, str]
     return found
 
 
-def _line(memory: Memory, quote: str, wording: dict[str, str]) -> str:
+def _portrait(facts: Sequence[Memory], wording: Wording) -> str:
+    """One line, since a date for each would take half its room."""
+    if not facts:
+        return ""
+    day, said = day_of(max(each.created_at for each in facts)), wording["between"].join(map(_own, facts))
+    return f"- {day}, {wording['portrait']}{_quoted(said)}\n"
+
+
+def _own(fact: Memory) -> str:
+    return spoken(fact.name, fact.text)
+
+
+def _line(memory: Memory, quote: str, wording: Wording) -> str:
     named = wording["titled" if memory.kind == "document" else "named"]
-    speaker = named.format(_quoted(memory.name)[1:-1]) if memory.name else wording[memory.role]
-    return f"- {datetime.fromtimestamp(memory.created_at, UTC).date()}, {speaker}{_quoted(quote)}"
+    role = "portrait" if memory.claim else memory.role
+    speaker = named.format(_quoted(memory.name)[1:-1]) if memory.name else wording[role]
+    return f"- {day_of(memory.created_at)}, {speaker}{_quoted(quote)}"
 
 
-def _dates(found: Found, now: float, wording: dict[str, str]) -> str:
-    """What "tomorrow" meant then. Models are poor at working that out, and do not know today's date."""
+def _notes(found: Found, now: float, wording: Wording) -> str:
+    """What no longer holds, and what "tomorrow" meant then. Models are poor at that, and do not know today's date."""
+    memory = found.memory
     notes = [
-        wording["past" if period.end <= now and period.start > found.memory.created_at else "date"].format(period.label)
+        wording["past" if period.end <= now and period.start > memory.created_at else "date"].format(period.label)
         for period in found.periods
         if period.relative
-        and not period.start <= found.memory.created_at < period.end
+        and not period.start <= memory.created_at < period.end
         and any(start <= period.span[0] < end for start, end in found.passages)
     ]
+    if memory.until is not None:
+        values = ", ".join(each[:LONGEST_VALUE] for each in memory.lapsed[:3])
+        notes.append(wording["outdated"].format(day_of(memory.until)) + (f": {_quoted(values)}" if values else ""))
     return f" [{'; '.join(notes)}]" if notes else ""
 
 

@@ -1,4 +1,4 @@
-"""Keeps the busy owners' graphs in RAM and up to date, and each owner within `max_memories`."""
+"""Keeps the busy owners' graphs in RAM and up to date, and counts the uses of their memories."""
 
 import threading
 from collections.abc import Collection, Iterator
@@ -62,16 +62,11 @@ class Graphs:
     def settle(self) -> None:
         """Saves the counted uses."""
         for owner in list(self._uses):
-            self.trim(owner)
+            with self.open(owner):
+                pass
         while self._unsaved:
             with self._lock:
                 owner, slot = self._unsaved.popitem()
             with slot.lock:
                 self._store.save_usage(owner, slot.graph.ledger.unsaved)
                 slot.graph.ledger.unsaved.clear()
-
-    def trim(self, owner: str) -> None:
-        """Evicts what no longer fits."""
-        with self.open(owner) as graph:
-            if graph.ledger.doomed:
-                self._store.evict(owner, graph.ledger.doomed)

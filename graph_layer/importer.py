@@ -1,6 +1,6 @@
 """Stores what is handed over outside a chat, with its vectors, so that it is searchable at once."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeVar
 from uuid import uuid4
@@ -9,8 +9,10 @@ from cache_policies.eviction import Usage
 from cache_policies.keys import digest
 from cache_policies.ports import Clock, Vector
 from graph_layer.documents import Document
+from graph_layer.evolution.facts import claims_of
+from graph_layer.evolution.relations import wording
 from graph_layer.extraction.statements import telling
-from graph_layer.model import Edge, Memory, Message, Node, Owner, Telling, passage_texts
+from graph_layer.model import Edge, Memory, Message, Node, Owner, Telling, made_from, passage_texts
 from graph_layer.store import MemoryStore
 from graph_layer.word_index import terms
 from graph_layer.writer import MemoryWriter
@@ -53,10 +55,10 @@ class Importer:
         """Their text is already `remembered`. One that is known keeps its id."""
         ids = []
         for batch in batches(messages):
-            embedded = zip(batch, self._vectors(owner.id, batch), strict=True)
+            vectors = self._vectors(owner, batch)
             with self._store.transaction(owner):
                 self._store.undelete(owner.id, [message.text for message in batch])
-                ids += [self._add_message(owner, conversation, *each) for each in embedded]
+                ids += [self._add_message(owner, conversation, each, vectors) for each in batch]
         return ids
 
     def add_documents(self, owner: Owner, source: str | None, documents: Sequence[Document]) -> list[str | None]:
@@ -70,16 +72,16 @@ class Importer:
             for number, message in enumerate(document.passages())
         )
         for batch in batches(each for each in passages if not self._store.by_identity(owner.id, each.identity())):
-            vectors = self._vectors(owner.id, [each.message for each in batch])
+            vectors = self._vectors(owner, [each.message for each in batch])
             with self._store.transaction(owner):
                 self._store.undelete(owner.id, [each.message.text for each in batch])
                 version = self._store.raise_version(owner.id)
-                for passage, made in zip(batch, vectors, strict=True):
-                    self._add_passage(owner.id, passage, made, version, holders)
+                for passage in batch:
+                    self._add_passage(owner.id, passage, vectors, version, holders)
         return ids
 
     def _add_passage(
-        self, owner: str, passage: _Passage, vectors: Sequence[Vector], version: int, holders: Sequence[str]
+        self, owner: str, passage: _Passage, vectors: Mapping[str, Vector], version: int, holders: Sequence[str]
     ) -> None:
         before, known, after = (self._store.by_identity(owner, passage.identity(offset)) for offset in (-1, 0, 1))
         if known:
@@ -92,21 +94,22 @@ class Importer:
         edges = [Edge("in", f"conversation:{document}"), *([Edge("follows", before.id)] if before else [])]
         edges += self._writer.mentions(message.text)
         node = Node(memory, tuple(edges), Usage(now, now))
-        self._store.add(owner, node, passage.identity(), vectors, [document, *holders])
+        self._store.add(owner, node, passage.identity(), made_from(memory, vectors), [document, *holders])
         if after:
             self._store.update(owner, after, [Edge("follows", memory.id)])
 
-    def _vectors(self, owner: str, messages: Sequence[Message]) -> list[list[Vector]]:
-        """For each passage of each. Names are found here too: within a transaction, other writers would wait."""
+    def _vectors(self, owner: Owner, messages: Sequence[Message]) -> dict[str, Vector]:
+        """For their passages and facts. Names are found here too: within a transaction, other writers would wait."""
+        said = [(each.name, each.text) for each in messages]
         for each in messages:
             self._writer.mentions(each.text)
-        known = self._store.vectors(owner, {each.text for each in messages})
-        texts = [passage_texts(each.name, each.text) for each in messages]
-        new = {text for each in texts for text in each} - known.keys()
-        known.update(zip(new, self._embed_all(new), strict=True))
-        return [[known[text] for text in each] for each in texts]
+            said_at = self._clock() if each.created_at is None else each.created_at
+            said += [(each.name, wording(claim, each.text, said_at)) for claim in claims_of(owner, each)]
+        known = self._store.vectors(owner.id, {text for _, text in said})
+        new = {text for each in said for text in passage_texts(*each)} - known.keys()
+        return known | dict(zip(new, self._embed_all(new), strict=True))
 
-    def _add_message(self, owner: Owner, conversation: str, message: Message, vectors: Sequence[Vector]) -> str:
+    def _add_message(self, owner: Owner, conversation: str, message: Message, vectors: Mapping[str, Vector]) -> str:
         # In a space, or a transcript of named speakers, nothing says which of them is the user.
         own = owner.kind == "user" and message.role == "user" and message.name is None
         tells = min(telling(message.text), Telling.STANDING if own else Telling.PERSONAL)
@@ -116,7 +119,7 @@ class Importer:
         repeats = question and not set(terms(question.text)).isdisjoint(terms(message.text))
         sources = [*_space(owner), *([question.id] if question and repeats else [])]
         answers = question.id if question else None
-        return self._writer.put(owner.id, message, conversation, tells, vectors, answers, sources)
+        return self._writer.put(owner, message, conversation, tells, vectors, answers, sources)
 
     def _question_before(self, owner: str, conversation: str) -> Memory | None:
         latest = self._store.latest(owner, conversation)

@@ -1,19 +1,28 @@
 """The values that the memory is made of."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
 from enum import IntEnum
 from functools import cached_property
-from typing import Literal, get_args
+from itertools import takewhile
+from typing import Any, Literal, get_args
 
 from cache_policies.eviction import Usage
 from cache_policies.keys import digest
+from cache_policies.ports import Vector
 from graph_layer.passages import passage_id, spans
 
 MemoryKind = Literal["message", "fact", "summary", "document"]
-EdgeKind = Literal["follows", "answers", "in", "mentions"]
+EdgeKind = Literal["follows", "answers", "in", "mentions", "at", "inferred", "shortcut", "used"]
+Level = Literal["topic", "day", "month", "overall"]
 KINDS: tuple[MemoryKind, ...] = get_args(MemoryKind)
-ENTITY = "entity:"
+ENTITY, TOPIC = "entity:", "topic:"
+# What a model says of the user.
+IMPRESSIONS = ("personality", "mood")
+# The relations of the portrait, in the order in which they get room.
+PORTRAIT = ("allergy", "condition", "diet", "avoids", "name", "note", "instruction", "prefers", *IMPRESSIONS)
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,8 @@ class Message:
     created_at: float | None = None
     calls: tuple[str, ...] = ()
     """The ids of its tool calls."""
+    attachments: tuple[tuple[str, str], ...] = ()
+    """The kind and the name, if any, of each image, sound or file."""
 
 
 def spoken(name: str | None, text: str) -> str:
@@ -46,6 +57,15 @@ def spoken(name: str | None, text: str) -> str:
 def passage_texts(name: str | None, text: str) -> list[str]:
     """What each of a memory's vectors is made from."""
     return [spoken(name, text[start:end]) for start, end in spans(text)]
+
+
+def made_from(memory: "Memory", vectors: Mapping[str, Vector]) -> list[Vector]:
+    """The memory's vectors, from its first for as far as they are known."""
+    return [vectors[text] for text in takewhile(vectors.__contains__, passage_texts(memory.name, memory.text))]
+
+
+def day_of(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).date().isoformat()
 
 
 def passage_ids(memory_id: str, text: str) -> list[str]:
@@ -78,7 +98,49 @@ class Telling(IntEnum):
     PERSONAL = 2
     """The speaker tells of themselves."""
     STANDING = 3
-    """It bears on every answer, and so belongs to the portrait."""
+    """It bears on every answer: it is a fact of the portrait, or a message that gave one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    subject: str
+    """Empty for the speaker; or else such as "sister"."""
+    relation: str
+    object: str
+    """In the message's own words. Empty only if it has ended."""
+    ended: bool = False
+    cue: Literal["", "replaces", "adds"] = ""
+    """Whether the wording says that it takes an earlier value's place, or joins it."""
+    place: str = ""
+    """An event's."""
+
+    @property
+    def standing(self) -> bool:
+        return self.relation in PORTRAIT and not self.subject
+
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    source: str
+    said_at: float
+    order: int
+    text: str
+    worth: float
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    """What a summary is made of."""
+
+    level: Level
+    key: str
+    """Its topic, day or month."""
+    quotes: tuple[Quote, ...] = ()
+    parts: tuple[str, ...] = ()
+    """The lower summaries that it draws on."""
+    prose: str = ""
+    """By a model or by the user. It stands for the quotations up to the order `covers`."""
+    covers: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,14 +158,66 @@ class Memory:
     current: bool = True
     order: int = 0
     """Rises with each memory stored. The store assigns it."""
+    sources: tuple[str, ...] = ()
+    """The messages that gave a fact or a summary, or that a message repeats. Some may have been evicted."""
+    first_at: float | None = None
+    """If it was said again, which moves `created_at`."""
+    until: float | None = None
+    replaced_by: str | None = None
+    """The fact that superseded it, or that superseded one of its facts."""
+    lapsed: tuple[str, ...] = ()
+    """The values in a message that no longer hold."""
+    disputed: bool = False
+    """A later fact may contradict this one."""
+    pinned: bool = False
+    weight: float = 1.0
+    """What feedback has made of it."""
+    claim: Claim | None = None
+    outline: Outline | None = None
+
+    @property
+    def fact(self) -> Claim:
+        assert self.claim
+        return self.claim
+
+    @property
+    def summary(self) -> Outline:
+        assert self.outline
+        return self.outline
+
+    @property
+    def first_said(self) -> float:
+        return self.created_at if self.first_at is None else self.first_at
+
+    @property
+    def is_statement(self) -> bool:
+        return self.kind == "message" and self.role == "user" and self.stated > 0
+
+    @property
+    def is_reply(self) -> bool:
+        return self.role == "assistant"
+
+    def current_at(self, moment: float | None) -> bool:
+        if moment is None or self.until is None:
+            return self.current
+        return moment < self.until and not (self.claim and self.claim.ended)
+
+    def blank(self, memory_id: str, kind: MemoryKind, text: str) -> "Memory":
+        """Another memory of the same speaker and moment."""
+        said = (self.conversation, self.created_at, self.telling, self.stated)
+        return Memory(memory_id, kind, self.role, self.name, text, *said)
 
 
 @dataclass(frozen=True, slots=True)
 class Edge:
-    """From a memory to an earlier one, to `conversation:<id>` or to `entity:<name>`."""
+    """From a memory to another, or to `conversation:<id>`, `topic:<id>` or `entity:<name>`."""
 
     kind: EdgeKind
     target: str
+    weight: float = 1.0
+    used_at: float = 0
+    fades_at: float | None = None
+    """When it is to be pruned, unless it is used again."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +231,7 @@ class Node:
 class Block:
     text: str
     memories: tuple[str, ...]
+    """The best first, and the portrait last."""
 
 
 @dataclass(frozen=True)
@@ -129,17 +244,24 @@ class Basis:
     reply: str | None = None
     strict: bool = False
     """Any later statement retires the answer, whatever it is about."""
+    outdated: tuple[str, ...] = ()
+    """Those of the memories that the prompt marked as no longer holding."""
+    paths: tuple[tuple[str, str, str], ...] = ()
+    """The links that led to the memories: source, kind and target."""
 
     @property
     def own(self) -> tuple[str, ...]:
         return (*self.question, self.reply) if self.reply else self.question
 
     def dump(self) -> str:
-        return json.dumps([self.versions, self.memories, self.question, self.reply, self.strict])
+        return json.dumps([getattr(self, each.name) for each in fields(self)])
 
     @classmethod
     def load(cls, text: str | None) -> "Basis":
         if text is None:
             return cls()
-        versions, memories, question, *rest = json.loads(text)
-        return cls(versions, tuple(memories), tuple(question), *rest)
+        return cls(*map(_tuples, json.loads(text)))
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value

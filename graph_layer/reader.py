@@ -11,6 +11,7 @@ from graph_layer.blocks import compose, estimate_tokens, from_space, places
 from graph_layer.graph import MemoryGraph
 from graph_layer.graphs import Graphs
 from graph_layer.model import Basis, Block, Dialogue, Memory
+from graph_layer.portrait import portrait
 from graph_layer.retrieval.found import Found
 from graph_layer.retrieval.planning import Planned, with_context
 from graph_layer.retrieval.query import Query
@@ -19,6 +20,14 @@ from graph_layer.store import MemoryStore
 
 # All of a conversation's blocks together take at most this many budgets.
 BUDGETS_PER_CONVERSATION = 5
+LEADING = 3
+
+
+@dataclass(frozen=True)
+class Options:
+    portrait: bool = True
+    clarify: bool = False
+    """Suggests that the model ask, where facts conflict or one is missing."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +63,14 @@ def sought(dialogue: Dialogue) -> tuple[str, str]:
 
 
 class MemoryReader:
-    def __init__(self, store: MemoryStore, graphs: Graphs, retriever: Retriever, clock: Clock) -> None:
+    def __init__(
+        self, store: MemoryStore, graphs: Graphs, retriever: Retriever, clock: Clock, options: Options
+    ) -> None:
         self._store = store
         self._graphs = graphs
         self._retriever = retriever
         self._clock = clock
+        self._options = options
 
     def replay(self, dialogue: Dialogue, with_blocks: bool) -> Replay:
         versions = {each.id: self._store.version(each.id) for each in dialogue.owners}
@@ -77,25 +89,47 @@ class MemoryReader:
         # What looks like a follow-up may be none, so it is also looked for as it stands.
         queries = [query, *([replace(query, text=text, vector=retriever.embed(text))] if text != question else [])]
         queries[-1] = retriever.with_steps(queries[-1], wanted.strategy, wanted.plan)
-        portrait, results, dearer = list[Memory](), list[Found](), (spent / allowance) ** 2
-        for owner in dialogue.owners:
-            with self._graphs.open(owner.id) as graph:
-                portrait += _portrait(graph, question)
-                for each in queries:
-                    found = retriever.relevant(each, owner.id, graph, wanted.strategy, dearer)
-                    results += found if owner.kind == "user" else map(from_space, found)
+        standing, results, dearer = list[Memory](), list[Found](), (spent / allowance) ** 2
         shown = {*wanted.withheld, *(item for block in replay.blocks.values() for item in block.memories)}
         transcript = "\0".join(message.text for message in dialogue.messages)
 
         def unseen(memory: Memory) -> bool:
             return memory.id not in shown and memory.text not in transcript
 
+        disputed = False
+        for owner in dialogue.owners:
+            with self._graphs.open(owner.id) as graph:
+                for fact in self._portrait(owner.id, graph):
+                    # A message that is in the request says it already, unless something else was said after it.
+                    told = filter(None, map(graph.memories.get, fact.sources[-1:] if fact.stated else ()))
+                    standing += [fact] if fact.id not in shown and all(map(unseen, told)) else []
+                for each in queries:
+                    found = retriever.relevant(each, owner.id, graph, wanted.strategy, dearer)
+                    results += found if owner.kind == "user" else map(from_space, found)
+                    disputed = disputed or (self._options.clarify and _disputed(graph, found))
         ranked = retriever.merged(queries[-1], [each for each in results if unseen(each.memory)])
-        room = min(wanted.budget, (allowance - spent) // 2)
-        block = compose(question, filter(unseen, portrait), ranked, room, query.now)
-        # The question alone cannot say what this recall would find another time.
-        strict = text != question or wanted.strategy != "auto"
-        return Recall(Basis(replay.versions, block.memories if block else (), strict=strict), block)
+        missing = (
+            self._options.clarify
+            and query.about_self
+            and not results
+            and not any(each.role == "assistant" for each in dialogue.messages)
+        )
+        room, hint = (
+            min(wanted.budget, (allowance - spent) // 2),
+            "conflict" if disputed else "missing" if missing else None,
+        )
+        block = compose(question, standing, ranked, room, query.now, hint)
+        memories = block.memories if block else ()
+        quoted = [each for each in ranked if each.memory.id in memories]
+        basis = Basis(
+            replay.versions,
+            memories,
+            # The question alone cannot say what this recall would find another time.
+            strict=text != question or wanted.strategy != "auto",
+            outdated=tuple(each.memory.id for each in quoted if not each.memory.current),
+            paths=tuple(dict.fromkeys((hop.source, hop.kind, hop.target) for each in quoted for hop in each.path)),
+        )
+        return Recall(basis, block)
 
     def still_holds(self, stored: str, question: str, vector: Vector | None) -> str | None:
         """The basis at today's versions, or `None` if the answer should be made again.
@@ -112,9 +146,11 @@ class MemoryReader:
         for owner, seen in basis.versions.items():
             with self._graphs.open(owner) as graph:
                 # A reply is retired whenever its question is answered again. If that counted here, two
-                # answers that had recalled each other would retire each other for ever.
+                # answers that had recalled each other would retire each other for ever. Nor does a model's
+                # impression of the user count, which may change with every statement.
                 held = filter(None, map(graph.memories.get, basis.memories))
-                missing -= {each.id for each in held if each.current or each.role == "assistant"}
+                passing = (each for each in held if each.is_reply or (each.claim and not each.stated) or each.current)
+                missing -= {each.id for each in passing} | (graph.memories.keys() & basis.outdated)
                 if versions[owner] == seen:
                     continue
                 if self._overtaken(basis, query, owner, graph):
@@ -136,15 +172,25 @@ class MemoryReader:
 
     def _overtaken(self, basis: Basis, query: Query, owner: str, graph: MemoryGraph) -> bool:
         """Whether a statement that the answer has not seen would be in its prompt now."""
-        later = np.flatnonzero(graph.table.stated > basis.versions[owner]).tolist()
-        unseen = {graph.table.memories[row].id for row in later} - {*basis.own}
+        # Saying what has been superseded makes it hold again.
+        if any(not graph.memories[each].current for each in basis.question if each in graph.memories):
+            return True
+        later = (
+            graph.table.memories[row] for row in np.flatnonzero(graph.table.stated > basis.versions[owner]).tolist()
+        )
+        unseen = {
+            each.id for each in later if {each.id, *(each.sources[-1:] if each.claim else ())}.isdisjoint(basis.own)
+        }
         if not unseen or basis.strict:
             return bool(unseen)
         recalled = (each.memory for each in self._retriever.relevant(query, owner, graph, "auto"))
-        return any(each.id in unseen for each in (*_portrait(graph, query.text), *recalled))
+        return any(each.id in unseen for each in (*self._portrait(owner, graph), *recalled))
+
+    def _portrait(self, owner: str, graph: MemoryGraph) -> list[Memory]:
+        facts = portrait(graph, self._clock()) if self._options.portrait else []
+        return facts if facts and self._store.shows_portrait(owner) else []
 
 
-def _portrait(graph: MemoryGraph, question: str) -> list[Memory]:
-    """Latest first."""
-    standing = (each for each in graph.standing.values() if each.current and each.text != question.strip())
-    return sorted(standing, key=lambda each: each.stated, reverse=True)
+def _disputed(graph: MemoryGraph, found: Sequence[Found]) -> bool:
+    leading = (each.memory for each in found[:LEADING])
+    return any(fact.disputed for memory in leading for fact in (memory, *graph.facts_of(memory.id)))

@@ -8,7 +8,7 @@ from cache_policies.language import is_chinese
 from cache_policies.ports import Vector, VectorIndex
 from graph_layer.graph import MemoryGraph
 from graph_layer.model import spoken
-from graph_layer.retrieval import STRATEGIES, rank
+from graph_layer.retrieval import STRATEGIES, rank, revise
 from graph_layer.retrieval.companions import with_companions
 from graph_layer.retrieval.found import Found, found
 from graph_layer.retrieval.network import Networks
@@ -41,7 +41,7 @@ class Retriever:
     def best(self, query: Query, owner: str, graph: MemoryGraph, strategy: str, explain: bool) -> list[Found]:
         """However weak."""
         search = Search(query, owner, graph, self.index, self.networks)
-        return _found(search, rank(search, STRATEGIES[strategy], query.depth), explain)
+        return _found(search, revise(search, rank(search, STRATEGIES[strategy], query.depth), query.depth), explain)
 
     def relevant(self, query: Query, owner: str, graph: MemoryGraph, strategy: str, dearer: float = 0) -> list[Found]:
         """What is worth a place in a prompt. `dearer`, up to 1, raises the bar."""
@@ -49,7 +49,7 @@ class Retriever:
             return []
         search, chosen = Search(query, owner, graph, self.index, self.networks), STRATEGIES[strategy]
         scores = chosen.relevant(search, rank(search, chosen, MOST_RECALLED), dearer)
-        return _found(search, with_companions(search, scores), explain=False)
+        return _found(search, revise(search, with_companions(search, scores), 2 * MOST_RECALLED), explain=False)
 
     def merged(self, query: Query, results: Sequence[Found]) -> list[Found]:
         """Each once, best first. A reranker, which reads English, only deals the same scores out anew."""

@@ -1,7 +1,7 @@
 """What the memory needs of a database. Every call takes the owner, by id, and sees no other user's rows."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -9,8 +9,33 @@ from cache_policies.eviction import Usage
 from cache_policies.ports import Changes, Vector
 from graph_layer.model import Block, Edge, Memory, Node, Owner
 
+# The kinds of queued work: the evolvers; finding the facts of a message from an older format; asking `memory.llm`.
+UPKEEP, LEARN, REFLECT = "upkeep", "learn", "reflect"
+
+
+class Jobs(Protocol):
+    """Each is some work on one memory, and is removed with it."""
+
+    def add(self, owner: str, kind: str, ids: Collection[str], due: float) -> None: ...
+
+    def next_due(self, kind: str, now: float) -> Owner | None:
+        """Whose turn it is."""
+
+    def waiting(
+        self, owner: str, kind: str, most: int | None = None, among: Collection[str] | None = None
+    ) -> list[str]:
+        """In turn, whether due or not."""
+
+    def finish(self, kind: str, ids: Collection[str]) -> None: ...
+
+    def postpone(self, kind: str, ids: Collection[str]) -> None:
+        """Puts work that has failed behind the rest."""
+
 
 class MemoryStore(Protocol):
+    @property
+    def jobs(self) -> Jobs: ...
+
     def transaction(self, owner: Owner) -> AbstractContextManager[object]:
         """Makes the calls within it one, and keeps this owner's other writers out. It may be nested."""
 
@@ -34,6 +59,21 @@ class MemoryStore(Protocol):
 
     def by_text(self, owner: str, texts: Collection[str]) -> list[Memory]: ...
 
+    def derived(self, owner: str, sources: Collection[str]) -> list[Memory]:
+        """What came directly from them."""
+
+    def timeline(self, owner: str, line: Sequence[str | None], most: int) -> list[Memory]:
+        """The latest facts for which `relations.timeline` gives this."""
+
+    def mentioning(self, owner: str, hub: str, most: int) -> list[Memory]:
+        """The latest that have an edge to it."""
+
+    def edge(self, source: str, kind: str, target: str) -> Edge | None: ...
+
+    def usage(self, owner: str) -> Iterable[tuple[Memory, Usage]]: ...
+
+    def shows_portrait(self, owner: str) -> bool: ...
+
     def latest(self, owner: str, conversation: str) -> str | None:
         """The id of the memory that last joined the conversation."""
 
@@ -49,7 +89,16 @@ class MemoryStore(Protocol):
     def update(
         self, owner: str, memory: Memory, edges: Collection[Edge] = (), sources: Collection[str] = (), /
     ) -> None:
-        """Saves a memory's time, version and currency, and adds the edges (as the latest) and sources."""
+        """Saves all of a memory but its text, and adds the edges (as the latest) and sources."""
+
+    def rewrite(self, owner: str, memory: Memory, names: Collection[Edge], vectors: Sequence[Vector]) -> None:
+        """Saves all of it, with other edges to entities and other vectors."""
+
+    def link(self, owner: str, links: Iterable[tuple[str, Edge]]) -> None:
+        """Adds or replaces each edge, from its source, if both its ends still exist."""
+
+    def prune(self, now: float) -> None:
+        """Removes every owner's edges that have faded."""
 
     def save_usage(self, owner: str, usage: Mapping[str, Usage]) -> None: ...
 

@@ -51,6 +51,9 @@ class Table:
         self.kind = self._column("kind", np.int8)
         self.reply = self._column("reply", bool)
         self.said = self._column("said", float)
+        self.first_said = self._column("first_said", float)
+        self.cover = self._column("cover", np.intp)
+        """The memory that says the same, and is recalled in its place."""
         self.stated = self._column("stated", np.int64)
         self.about = self._column("about", float, 2, MOST_PERIODS)
         """The starts and the ends of the periods that it speaks of."""
@@ -87,12 +90,13 @@ class Table:
         return row
 
     def update(self, row: int, memory: Memory) -> None:
-        """A memory's text never changes, but it may be said again, or superseded."""
+        """For a memory with the same text, which may have been said again, superseded or rated."""
         known, self.memories[row] = self.memories.get(row), memory
         self.current[row], self.said[row], self.stated[row] = memory.current, memory.created_at, memory.stated
-        # Nothing says when a document was written, so its "yesterday" cannot be placed. A question speaks of no event.
+        self.first_said[row] = memory.first_said
+        # A "yesterday" in a document or a summary cannot be placed. A question speaks of no event.
         only_asks = memory.role == "user" and memory.telling is Telling.NOTHING
-        if memory.kind == "document" or only_asks or (known and known.created_at == memory.created_at):
+        if memory.kind in ("document", "summary") or only_asks or (known and known.created_at == memory.created_at):
             return
         if found := periods(memory.text[:OPENING], memory.created_at)[:MOST_PERIODS]:
             self.periods[row] = found

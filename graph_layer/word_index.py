@@ -32,28 +32,30 @@ class WordIndex:
     def __init__(self) -> None:
         self._postings: dict[str, array[int]] = {}
         """For each term: a row, how often it has the term, and its length; then the next row."""
-        self._texts = 0
+        self._copies: Counter[str] = Counter()
+        self.texts = 0
         self._total = 0
 
-    def add(self, row: int, counts: Counter[str]) -> None:
+    def add(self, row: int, counts: Counter[str], copy: bool = False) -> None:
+        """A `copy` has its words from other texts. It is found, but makes no word any more common."""
         length = counts.total()
         for term, count in counts.items():
             self._postings.setdefault(term, array("i")).extend((row, count, length))
-        self._texts += 1
-        self._total += length
+        self._tally(counts, copy, 1)
 
-    def remove(self, row: int, counts: Counter[str]) -> None:
+    def remove(self, row: int, counts: Counter[str], copy: bool = False) -> None:
         for term in counts:
             postings = self._postings[term]
             at = 3 * int((np.frombuffer(postings, np.intc)[::3] == row).argmax())
             del postings[at : at + 3]
             if not postings:
                 del self._postings[term]
-        self._texts -= 1
-        self._total -= counts.total()
+        self._tally(counts, copy, -1)
 
     def count(self, term: str) -> int:
-        return len(self._postings.get(term, ())) // 3
+        """Copies count only where they alone have the term."""
+        having = len(self._postings.get(term, ())) // 3
+        return having - self._copies.get(term, 0) or min(having, 1)
 
     def rows(self, term: str) -> list[int]:
         return self._postings[term][::3].tolist() if term in self._postings else []
@@ -63,10 +65,21 @@ class WordIndex:
 
     def rarity(self, term: str) -> float:
         """An unknown term counts as a rare one. Any more, and it would drown the rest in a small memory."""
-        return math.log((self._texts + 1) / (max(self.count(term), 1) - 0.5))
+        return math.log((self.texts + 1) / (max(self.count(term), 1) - 0.5))
 
     def frequencies(self, term: str) -> tuple[Rows, Floats]:
         """The rows that have the term, scaled so that 1 is once in a text of average length."""
         rows, times, lengths = np.array(self._postings[term]).reshape(-1, 3).T
-        frequency = times * (K1 + 1) / (times + K1 * (1 - B) + K1 * B * self._texts / self._total * lengths)
+        frequency = times * (K1 + 1) / (times + K1 * (1 - B) + K1 * B * lengths / self._mean_length())
         return rows.astype(np.intp), ((frequency + DELTA) / (1 + DELTA)).astype(np.float32)
+
+    def _mean_length(self) -> float:
+        return self._total / self.texts if self._total else 1
+
+    def _tally(self, counts: Counter[str], copy: bool, change: int) -> None:
+        if not copy:
+            self.texts, self._total = self.texts + change, self._total + change * counts.total()
+        for term in counts if copy else ():
+            self._copies[term] += change
+            if not self._copies[term]:
+                del self._copies[term]

@@ -1,6 +1,7 @@
 """Turns exchanges into linked nodes."""
 
-from collections.abc import Callable, Collection, Sequence
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from uuid import uuid4
@@ -11,15 +12,33 @@ from cache_policies.masking import MASK, mask
 from cache_policies.material import split
 from cache_policies.ports import Clock, Vector
 from graph_layer.blocks import SPEAKERS, places, without_blocks
+from graph_layer.evolution.facts import Facts, claims_of
 from graph_layer.extraction.statements import asks, telling
-from graph_layer.model import ENTITY, Basis, Dialogue, Edge, Memory, Message, Node, Telling
+from graph_layer.model import (
+    ENTITY,
+    Basis,
+    Dialogue,
+    Edge,
+    Memory,
+    Message,
+    Node,
+    Owner,
+    Telling,
+    made_from,
+    passage_texts,
+)
 from graph_layer.reader import Recall, Replay
-from graph_layer.store import MemoryStore
+from graph_layer.store import REFLECT, UPKEEP, MemoryStore
 from graph_layer.word_index import terms
 
 IMPORTANCE = {Telling.NOTHING: 1.0, Telling.SOMETHING: 1.0, Telling.PERSONAL: 2.0, Telling.STANDING: 4.0}
 # For this long, a deleted message that comes again as the newest is taken for a retry. Later, it is meant.
 RESENT_WITHIN = 86_400
+# Upkeep waits this long, so that a burst of messages rewrites each summary once.
+UPKEEP_AFTER = 5
+MOST_ATTACHMENTS, LONGEST_REMARK = 10, 300
+
+_DATA_URL = re.compile(r"data:([\w.+-]{1,40}/[\w.+-]{1,80})(?:;[\w=.-]{1,40}){0,3};base64,[\w+/=-]{40,}")
 
 
 @dataclass(frozen=True)
@@ -33,7 +52,7 @@ class Exchange:
     """One for each choice. The client may continue from any."""
     complete: bool
     current: bool
-    """False if a statement that bears on the answer was made while the model was answering."""
+    """False if the answer was once rated bad, or a statement that bears on it was made while the model answered."""
     regenerated: bool
     """The client asked for a fresh answer in place of the earlier ones."""
     remember: bool
@@ -48,7 +67,7 @@ class Recorded:
 
 
 def remembered(text: str) -> str:
-    return mask(text).strip()
+    return mask(_DATA_URL.sub(r"[\1]", text)).strip()
 
 
 def _own_words(message: Message) -> str:
@@ -57,9 +76,12 @@ def _own_words(message: Message) -> str:
 
 
 class MemoryWriter:
-    def __init__(self, store: MemoryStore, entities: Callable[[str], list[str]], clock: Clock) -> None:
+    def __init__(self, store: MemoryStore, facts: Facts, clock: Clock, reflects: bool) -> None:
+        """`reflects` queues each exchange that tells something for `memory.llm`."""
         self._store = store
-        self._entities = entities
+        self._facts = facts
+        self._entities = facts.entities
+        self._reflects = reflects
         self._clock = clock
 
     def mentions(self, text: str) -> list[Edge]:
@@ -79,7 +101,9 @@ class MemoryWriter:
         owner, conversation = dialogue.owner.id, _conversation(dialogue, answer)
         history = [(each.role, _own_words(each)) for each in dialogue.messages if each.role in SPEAKERS]
         asked = next((text for role, text in reversed(history) if role == "user"), "")
-        reply = mask(without_blocks(answer.text), seen_in=(each.text for each in dialogue.messages))
+        reply = mask(
+            _DATA_URL.sub(r"[\1]", without_blocks(answer.text)), seen_in=(each.text for each in dialogue.messages)
+        )
         repeats = set(terms(reply)).intersection
         with self._store.transaction(dialogue.owner):
             if exchange.replay.versions and exchange.replay.versions[owner] < self._store.cleared(owner):
@@ -100,15 +124,17 @@ class MemoryWriter:
             if exchange.remember and exchange.complete and reply and not answer.calls and asked not in deleted:
                 question = next((each.id for each in resent if (each.role, each.text) == ("user", asked)), None)
                 # What was not recalled for this question is a source only if the reply repeats some of it.
-                sources = {each.id for each in recalled if each.telling < Telling.STANDING}
+                sources = {each.id for each in recalled if not (each.claim and each.telling is Telling.STANDING)}
                 sources |= {each.id for each in in_prompt if each.id == question or repeats(terms(each.text))}
                 if exchange.regenerated and question:
                     retired = {*retired, *self._store.replies(owner, question)}
                 message = Message("assistant", reply)
-                added = self.put(owner, message, conversation, Telling.NOTHING, (), question, sources)
+                added = self.put(dialogue.owner, message, conversation, Telling.NOTHING, {}, question, sources)
                 basis = replace(basis, reply=added)
                 for old in self._store.get(owner, {*retired} - {added} if exchange.current else {added}).values():
                     self._store.update(owner, replace(old, current=False))
+            if exchange.remember and asked not in deleted:
+                self._note_attachments(dialogue, conversation, reply if basis.reply else "", basis.own)
         return Recorded(basis, frozenset((*basis.own, *(each.id for each in in_prompt))))
 
     def record_repeat(self, dialogue: Dialogue, answer: Message, vector: Vector | None, basis: Basis) -> Basis:
@@ -126,28 +152,42 @@ class MemoryWriter:
     def _say(self, dialogue: Dialogue, conversation: str, vector: Vector | None) -> tuple[str, ...]:
         """Stores the user's messages that have had no answer yet."""
         owner, said = dialogue.owner.id, []
+        version = self._store.version(owner) if self._reflects else 0
         for at in _unanswered(dialogue):
             message = dialogue.messages[at]
             text = _own_words(message)
             if text and not self._store.deleted(owner, [text], since=self._clock() - RESENT_WITHIN):
                 self._store.undelete(owner, [text])
                 # Any other text's vectors are made later, from the queue, and so are all those of a long one.
-                own = [vector] if vector is not None and at == dialogue.asked and MASK not in text else []
-                said.append(self.put(owner, replace(message, text=text), conversation, telling(text), own))
+                usable = at == dialogue.asked and MASK not in text
+                own = {passage_texts(message.name, text)[0]: vector} if usable and vector is not None else {}
+                said.append(self.put(dialogue.owner, replace(message, text=text), conversation, telling(text), own))
+        if self._reflects and self._store.version(owner) > version:
+            stated = [each.id for each in self._store.get(owner, said).values() if each.stated > version]
+            self._store.jobs.add(owner, REFLECT, stated[-1:], self._clock())
         return tuple(said)
+
+    def _note_attachments(self, dialogue: Dialogue, conversation: str, reply: str, sources: Collection[str]) -> None:
+        """An image or a file leaves its kind, its name and what the reply said, and none of its bytes."""
+        attached = [each for at in _unanswered(dialogue) for each in dialogue.messages[at].attachments]
+        labels = [f"[{kind}: {remembered(name)}]" if name else f"[{kind}]" for kind, name in attached]
+        remark = reply if len(reply) <= LONGEST_REMARK else reply[:LONGEST_REMARK] + "…"
+        trace = Message("attachment", " ".join([*labels[:MOST_ATTACHMENTS], remark]).strip())
+        if labels and not self._store.deleted(dialogue.owner.id, [trace.text]):
+            self.put(dialogue.owner, trace, conversation, Telling.NOTHING, {}, None, sources)
 
     def put(
         self,
-        owner: str,
+        holder: Owner,
         message: Message,
         conversation: str,
         tells: Telling,
-        vectors: Sequence[Vector],
+        vectors: Mapping[str, Vector],
         question: str | None = None,
         sources: Collection[str] = (),
     ) -> str:
-        """Stores one message at the end of its conversation, within the owner's transaction."""
-        now, identity = self._clock(), _identity(message, question)
+        """Stores one message and its facts at the end of its conversation, within the owner's transaction."""
+        owner, now, identity = holder.id, self._clock(), _identity(message, question)
         said_at = now if message.created_at is None else message.created_at
         known, previous = self._store.by_identity(owner, identity), self._store.latest(owner, conversation)
         edges = [Edge("in", f"conversation:{conversation}")]
@@ -158,10 +198,14 @@ class MemoryWriter:
         if known:
             # Said again, it is the latest word: "I live in Tartu", "I moved to Porto", "I live in Tartu".
             # Not so a request, or two related ones would retire each other's answers for ever.
-            again = tells and message.created_at is None and not asks(message.text)
-            if again and known.stated < self._store.version(owner):
-                known = replace(known, stated=self._store.raise_version(owner), created_at=now)
-            self._store.update(owner, replace(known, current=True), edges[:1], sources)
+            again = tells and message.created_at is None and not (asks(message.text) and known.current)
+            if again := again and known.stated < self._store.version(owner):
+                known = replace(
+                    known, stated=self._store.raise_version(owner), created_at=now, first_at=known.first_said
+                )
+            self._store.update(owner, replace(known, current=known.current or known.is_reply), edges[:1], sources)
+            if again:
+                self._follow_up(holder, known, vectors)
             return known.id
         stated = self._store.raise_version(owner) if tells else 0
         memory = Memory(
@@ -177,8 +221,14 @@ class MemoryWriter:
         )
         edges += self.mentions(message.text)
         node = Node(memory, tuple(edges), Usage(now, now, importance=IMPORTANCE[tells]))
-        self._store.add(owner, node, identity, vectors, sources)
+        self._store.add(owner, node, identity, made_from(memory, vectors), sources)
+        self._follow_up(holder, memory, vectors)
         return memory.id
+
+    def _follow_up(self, owner: Owner, message: Memory, vectors: Mapping[str, Vector]) -> None:
+        if message.role == "user":
+            self._facts.learn(owner.id, message, claims_of(owner, message), vectors)
+            self._store.jobs.add(owner.id, UPKEEP, [message.id], self._clock() + UPKEEP_AFTER)
 
     def _keep_blocks(self, exchange: Exchange) -> bool:
         """Stores the new block under each answer, unless an earlier one was deleted while the model answered."""

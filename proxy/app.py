@@ -1,5 +1,6 @@
 """The routes, put together."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -8,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
-from proxy.api import documents, entries, memories, search, stats, warming
+from proxy.api import documents, entries, feedback, memories, portrait, search, stats, upkeep, warming
 from proxy.errors import RequestError, invalid
 from proxy.gate import Gate
 from proxy.services import Services
@@ -18,7 +19,11 @@ from proxy.v1 import V1
 def create_app(services: Services) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        reflecting = [asyncio.create_task(services.reflector.run())] if services.reflector else []
         yield
+        for task in reflecting:
+            task.cancel()
+        await asyncio.gather(*reflecting, return_exceptions=True)
         if services.judge:
             await services.judge.close()
         await services.upstreams.direct.close()
@@ -35,8 +40,8 @@ def create_app(services: Services) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.services = services
-    app.add_middleware(Gate, settings=services.settings, via=services.via)
-    for routes in (memories, search, documents, entries, warming, stats):
+    app.add_middleware(Gate, settings=services.settings, via=services.via, traffic=services.traffic)
+    for routes in (memories, search, documents, portrait, upkeep, feedback, entries, warming, stats):
         app.include_router(routes.router)
 
     # The port answers only once the models are loaded, so being alive is being ready.

@@ -20,6 +20,7 @@ class MemoryPlan:
     reason: str
     budget: int
     strategy: str
+    portrait: bool = True
 
     @property
     def reads(self) -> bool:
@@ -63,7 +64,7 @@ def plan_memory(prompt: Prompt, caller: Caller, controls: Controls, settings: Se
     asked = controls.memory
     mode, reason = (asked.mode, "requested") if asked.mode else (settings.memory.mode, "configured")
     budget = settings.memory.max_tokens if asked.max_tokens is None else asked.max_tokens
-    plan = MemoryPlan(mode, reason, budget, asked.strategy)
+    plan = MemoryPlan(mode, reason, budget, asked.strategy, settings.memory.portrait)
     if mode == "off":
         return plan
     if caller.user is None and (not asked.spaces or mode == "write-only"):
@@ -98,6 +99,8 @@ def ask_of(call: Call) -> Ask:
     }
     shared = {name: digest(value) for name, value in parts.items()}
     own = shared | ({"memory mode": digest([call.memory.budget, call.memory.strategy])} if call.memory.reads else {})
+    if call.memory.reads and not call.memory.portrait:
+        own["memory portrait"] = digest(False)
     if call.dialogue.spaces:
         own["memory spaces"] = digest(call.controls.memory.spaces)
     intact = prompt.asked is not None and prompt.messages[prompt.asked].text == "\n".join(prompt.wording)

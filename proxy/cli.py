@@ -65,6 +65,15 @@ def _parser() -> argparse.ArgumentParser:
     owner.add_argument("--space", metavar="NAME", help="a space that they join instead, for several users to read")
     ingest.set_defaults(run=_ingest)
 
+    graph = commands.add_parser("graph", help="look at the memory's graphs").add_subparsers(
+        required=True, metavar="COMMAND"
+    )
+    health = graph.add_parser("stats", help="structural, temporal and semantic health")
+    owner = health.add_mutually_exclusive_group()
+    owner.add_argument("--user", metavar="NAME", help="one user's, in place of all that the key has")
+    owner.add_argument("--space", metavar="NAME", help="one space's")
+    health.set_defaults(run=_graph_stats)
+
     calibrate = commands.add_parser("calibrate", help="measure hits and false hits on your own pairs of questions")
     calibrate.add_argument("file", type=Path, metavar="FILE", help="CSV or JSON Lines, with a, b and same")
     calibrate.set_defaults(run=_calibrate)
@@ -79,16 +88,16 @@ def _parser() -> argparse.ArgumentParser:
     download = commands.add_parser("download", help="fetch the embedder now, so that `serve` needs no network")
     download.set_defaults(run=_download)
 
-    for command in (warm, ingest):
+    for command in (warm, ingest, health):
         command.add_argument("--key", default=os.environ.get("OPENAI_API_KEY"), help="your app's key (OPENAI_API_KEY)")
         command.add_argument(
             "--url", help="a running proxy (the one on the data folder; or one is started for the purpose)"
         )
         command.add_argument("--data-dir", metavar="DIR", help="as for serve")
         command.add_argument("--upstream", metavar="URL", help="as for serve")
-    for command in (serve, warm, ingest, calibrate, download):
+    for command in (serve, warm, ingest, health, calibrate, download):
         command.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of settings")
-    for command in (calibrate, simulate):
+    for command in (health, calibrate, simulate):
         command.add_argument("--json", action="store_true", help="print JSON in place of a table")
     return parser
 
@@ -147,6 +156,12 @@ def _ingest(options: argparse.Namespace) -> int:
 
     owner = {"user_id": options.user, "space": options.space}
     return ingest(options.paths, owner, options.key, options.url, _settings(options))
+
+
+def _graph_stats(options: argparse.Namespace) -> None:
+    from proxy.commands.graph import stats
+
+    stats({"user_id": options.user, "space": options.space}, options.key, options.url, _settings(options), options.json)
 
 
 def _calibrate(options: argparse.Namespace) -> None:

@@ -12,6 +12,7 @@ from proxy.protocols.base import dumps
 from proxy.protocols.chat import ChatCompletions
 from proxy.report import Report, describe
 from proxy.settings import Settings, is_loopback
+from proxy.worker import Traffic
 
 QUIET = ("/healthz", "/readyz")
 CLIENT_LEFT = 499
@@ -33,7 +34,8 @@ def error_response(error: RequestError) -> Response:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, settings: Settings, via: str) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings, via: str, traffic: Traffic) -> None:
+        self._traffic = traffic
         self._app = app
         self._via = via
         self._on_loopback = settings.on_loopback
@@ -44,6 +46,8 @@ class Gate:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         report, headers, status = Report(), headers_of(scope), None
+        if scope["path"] not in QUIET:
+            self._traffic.note()
         scope["state"] = {**scope.get("state", {}), "report": report, "headers": headers}
 
         async def reporting(message: Message) -> None:

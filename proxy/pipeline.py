@@ -15,9 +15,11 @@ from proxy.flights import Flights
 from proxy.judge import Judge
 from proxy.planner import Planner
 from proxy.protocols.base import Answer, dumps
+from proxy.reflector import Reflector
 from proxy.relay import relay
 from proxy.stages import Progress, Stages
 from proxy.threads import Threads
+from proxy.traces import Traces
 
 
 class Pipeline:
@@ -28,6 +30,8 @@ class Pipeline:
         credentials: Credentials,
         judge: Judge | None,
         planner: Planner,
+        reflector: Reflector | None,
+        traces: Traces,
         deadline: float,
     ) -> None:
         self._stages = stages
@@ -35,6 +39,8 @@ class Pipeline:
         self._credentials = credentials
         self._judge = judge
         self._planner = planner
+        self._reflector = reflector
+        self._traces = traces
         self._deadline = deadline
         self._flights = Flights[Part](lands=lambda part: isinstance(part, Answer))
 
@@ -44,7 +50,10 @@ class Pipeline:
         progress = Progress(ask_of(call), bypass or NOT_FOUND)
         call.report.outcome, call.report.memory = progress.outcome, str(call.memory)
         due = self._due()
-        with self._flights.gate((progress.ask.key(progress.ask.scope), call.controls)) as board:
+        if self._reflector:
+            self._reflector.lend(call.caller.tenant, call.outbound.headers)
+        gate = self._flights.gate((progress.ask.key(progress.ask.scope), call.controls))
+        with self._traces.follow(call), gate as board:
             if not bypass or call.memory.mode != "off":
                 progress = await self._attempt(self._stages.exact, call, progress, due)
             parts = self._answer(call, progress, due)
@@ -68,6 +77,7 @@ class Pipeline:
         if self._judge:
             self._judge.consider(call, progress.ask, progress.outcome)
         if progress.answer:
+            call.report.answer = progress.answer.said
             for part in from_cache(call, progress.answer):
                 yield part
             return
@@ -100,6 +110,7 @@ class Pipeline:
             done = await self._attempt(self._stages.commit, call, progress, self._due(), answer)
             report.stored = done.stored
             report.entry = progress.entry_id if done.stored else None
+            report.basis, report.answer = done.basis, answer.said
 
         if call.prompt.stream and isinstance(progress.outcome, Miss) and not call.controls.cache.no_store:
             report.entry = progress.entry_id

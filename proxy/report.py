@@ -34,10 +34,19 @@ class Report:
     memory: str | None = None
     """The mode applied, and why."""
     memories: int = 0
+    basis: str | None = None
+    answer: object = None
+    """What the reply said, once it is whole, for its fingerprint."""
+    leader: "Report | None" = None
     degraded: str | None = None
     """The stage that failed."""
     problem: str | None = None
     """For the log. Never any of the user's text."""
+
+    @property
+    def made(self) -> "Report":
+        """That of the request for which the answer was found or made."""
+        return self.leader or self
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -51,6 +60,7 @@ class Report:
         self.degraded, self.problem = stage, f"{stage} failed: {describe(error)}"
 
     def follow(self, leader: "Report") -> None:
+        self.leader = leader
         self.outcome, self.entry, self.memory = leader.outcome, leader.entry, leader.memory
         self.degraded, self.collapsed = leader.degraded, not isinstance(leader.outcome, Hit)
 
@@ -60,9 +70,9 @@ class Report:
         similarity = None if isinstance(self.outcome, Bypass | None) else self.outcome.similarity
         values = {
             "X-Memo-Request-Id": self.id,
-            "X-Memo-Cache": self._word(status),
+            "X-Memo-Cache": self.word(status),
             "Cache-Status": self._cache_status(),
-            "Age": int(hit.age) if hit else 0 if self._word(status) == "hit" else None,
+            "Age": int(hit.age) if hit else 0 if self.word(status) == "hit" else None,
             "X-Memo-Cache-Entry": hit.entry.id if hit else self.entry,
             "X-Memo-Similarity": f"{similarity or 1:.4f}" if hit or similarity else None,
             "X-Memo-Memory": self.memory,
@@ -75,13 +85,13 @@ class Report:
     def log(self, method: str, route: str, status: int) -> None:
         words = [method, route, str(status), f"{(time.perf_counter() - self.started) * 1000:.0f}ms"]
         if self.outcome:
-            words.append(f"cache={self._word(status)}({'collapsed' if self.collapsed else self._detail()})")
+            words.append(f"cache={self.word(status)}({'collapsed' if self.collapsed else self.detail()})")
         if self.memory:
             words.append(f"memory={self.memory.partition(';')[0]}({self.memories})")
         line = " ".join(filter(None, (*words, f"id={self.id}", self.problem)))
         log.log(logging.WARNING if self.degraded or status >= 500 else logging.INFO, line)
 
-    def _word(self, status: int) -> str | None:
+    def word(self, status: int) -> str | None:
         match self.outcome:
             case Hit(similarity=similarity):
                 return "hit" if similarity is None else "semantic-hit"
@@ -91,7 +101,7 @@ class Report:
                 return "bypass"
         return None
 
-    def _detail(self) -> str:
+    def detail(self) -> str:
         if isinstance(self.outcome, Hit):
             return "exact" if self.outcome.similarity is None else "semantic"
         return "degraded" if self.degraded or not self.outcome else self.outcome.reason
@@ -100,7 +110,7 @@ class Report:
         """The reason, with the words or the fields behind it. Those are the user's, so the log has none."""
         why = self.outcome.why if isinstance(self.outcome, Miss) else None
         if not why or not (why.asked or why.stored):
-            return self._detail()
+            return self.detail()
         sides = [why.asked, why.stored] if why.stored else [why.asked]
         words = " / ".join(", ".join(side)[:80] or "-" for side in sides)
         # A header's string is printable ASCII.

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from cache_policies.cache import AnswerCache
 from cache_policies.capacity import Capacity
@@ -14,9 +15,14 @@ from cache_policies.ports import Clock, Embedder
 from cache_policies.processors import Processors
 from cache_policies.rules import Regenerations, Rules
 from cache_policies.semantic import SemanticTier
+from graph_layer.evolution.editing import Editor
+from graph_layer.evolution.facts import Facts
+from graph_layer.evolution.forgetting import Forgetting
+from graph_layer.evolution.reinforcement import Reinforcement
+from graph_layer.evolution.upkeep import Upkeep
 from graph_layer.graphs import Graphs
 from graph_layer.importer import Importer
-from graph_layer.reader import MemoryReader
+from graph_layer.reader import MemoryReader, Options
 from graph_layer.retriever import Retriever
 from graph_layer.writer import MemoryWriter
 from proxy import data_folder, plugins
@@ -29,6 +35,7 @@ from proxy.backends.sql.credentials import SqlCredentials
 from proxy.backends.sql.database import Database
 from proxy.backends.sql.entries import SqlEntries
 from proxy.backends.sql.memories import SqlMemories
+from proxy.backends.sql.traces import SqlTraces
 from proxy.backends.sql.vectors import SqlVectors
 from proxy.backends.text_models import load_entities, load_ranker, load_reranker
 from proxy.credentials import Credentials
@@ -36,20 +43,23 @@ from proxy.identity import Identity
 from proxy.judge import Judge
 from proxy.pipeline import Pipeline
 from proxy.planner import Planner
+from proxy.reflector import Reflector
 from proxy.report import describe
 from proxy.settings import CacheSettings, Settings
 from proxy.stages import Stages
 from proxy.threads import Threads
+from proxy.traces import Traces
 from proxy.upstreams.choice import Upstreams
 from proxy.upstreams.direct import DirectUpstream
 from proxy.upstreams.litellm import LiteLlmUpstream
-from proxy.worker import Chore, Worker, embed_waiting
+from proxy.worker import Chore, Traffic, Worker, embed_waiting
 
 log = logging.getLogger("memoproxy")
 
 # A conversation that has rested this long is long gone from the provider's prompt cache.
 BLOCK_LIFETIME = 30 * 86_400
 VERDICT_LIFETIME = 30 * 86_400
+TRACE_LIFETIME = 7 * 86_400
 
 
 @dataclass(frozen=True)
@@ -61,11 +71,17 @@ class Services:
     upstreams: Upstreams
     judge: Judge | None
     planner: Planner
+    reflector: Reflector | None
+    traces: Traces
+    traffic: Traffic
     pipeline: Pipeline
     retriever: Retriever
     stages: Stages
     importer: Importer
+    editor: Editor
+    upkeep: Upkeep
     entries: SqlEntries
+    memories: SqlMemories
     catalogue: Catalogue
     vectors: SqlVectors
     milvus: MilvusIndex
@@ -94,12 +110,16 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         at_exit(milvus.close)
         index = TieredIndex(vectors, milvus, embedder.dimension, int(settings.storage.ram_mb * 2**20))
 
-        memories = SqlMemories(db, vectors)
+        memories, chosen = SqlMemories(db, vectors), settings.memory
         graphs = Graphs(memories, memory_policy, settings.memory.max_memories)
         at_exit(graphs.settle)
         retriever = Retriever(index, load_ranker(settings), embedder.embed, load_reranker(settings))
-        reader = MemoryReader(memories, graphs, retriever, clock)
-        writer = MemoryWriter(memories, load_entities(settings), clock)
+        reader = MemoryReader(memories, graphs, retriever, clock, Options(chosen.portrait, chosen.clarify))
+        facts = Facts(memories, load_entities(settings), clock)
+        writer = MemoryWriter(memories, facts, clock, reflects=bool(chosen.llm))
+        forgetting = Forgetting(chosen.time_scale, chosen.forget_below, chosen.forget_seed)
+        upkeep = Upkeep(memories, graphs, index, facts, forgetting, clock)
+        upkeep.restore_portraits()
 
         entries = SqlEntries(db, vectors)
         capacity = Capacity(entries, entry_policy, settings.cache.max_entries)
@@ -109,15 +129,30 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         via = f"1.1 memoproxy-{digest('via', db.secret)[:12]}"
         upstreams = Upstreams(DirectUpstream(settings, via), router)
         regenerations = Regenerations(settings.cache.regenerate_window, clock)
-        stages = Stages(cache, regenerations, reader, writer, graphs, embedder, db.write, clock)
+        traces = Traces(SqlTraces(db), entries, graphs, Reinforcement(memories, clock), clock)
+        at_exit(traces.save)
+        stages = Stages(cache, regenerations, reader, writer, graphs, upkeep, traces.store, embedder, db.write, clock)
+        reflector = Reflector(settings, upstreams, upkeep, memories.jobs, traces.store) if chosen.llm else None
         judge = Judge(settings.cache, upstreams, entries, clock, random.Random()) if settings.cache.judge else None
         planner = Planner(settings.memory, upstreams)
         threads = Threads()
         at_exit(threads.close)
-        importer = Importer(memories, writer, lambda texts: threads.importing.map(embedder.embed, texts), clock)
+        embed_all, catalogue = partial(threads.importing.map, embedder.embed), Catalogue(memories)
         credentials = Credentials(SqlCredentials(db), clock)
 
-        upkeep = [
+        def forget() -> None:
+            for owner in catalogue.everyone() if forgetting.active else ():
+                upkeep.forget(owner)
+
+        traffic = Traffic()
+        evolving = [
+            Chore("Upkeep", 0.25, lambda: traffic.behind(upkeep.step)),
+            Chore("Pruning the faded edges", 3600, lambda: memories.prune(clock())),
+            Chore("Forgetting", 3600, forget),
+        ]
+        housekeeping = [
+            Chore("Saving the traces", 1, traces.save),
+            Chore("Removing old traces", 3600, lambda: traces.store.remove(clock() - TRACE_LIFETIME)),
             Chore("Saving the entries' hits", 1, capacity.settle),
             Chore("Saving the memories' recalls", 1, graphs.settle),
             Chore("Updating the vector index", 1, milvus.follow),
@@ -127,7 +162,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             Chore("Pruning the change log", 60, lambda: change_log.prune(db)),
         ]
         embedding = [Chore("Embedding", 0.1, lambda: embed_waiting(vectors, stages.embedder))]
-        for worker in (Worker("upkeep", upkeep), Worker("queue", embedding)):
+        for worker in (Worker("housekeeping", housekeeping), Worker("queue", embedding), Worker("upkeep", evolving)):
             worker.start()
             at_exit(worker.stop)
 
@@ -139,12 +174,20 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             upstreams=upstreams,
             judge=judge,
             planner=planner,
-            pipeline=Pipeline(stages, threads, credentials, judge, planner, settings.server.deadline),
+            reflector=reflector,
+            traces=traces,
+            traffic=traffic,
+            pipeline=Pipeline(
+                stages, threads, credentials, judge, planner, reflector, traces, settings.server.deadline
+            ),
             retriever=retriever,
             stages=stages,
-            importer=importer,
+            importer=Importer(memories, writer, embed_all, clock),
+            editor=Editor(memories, catalogue, facts, embed_all, clock),
+            upkeep=upkeep,
+            memories=memories,
             entries=entries,
-            catalogue=Catalogue(memories),
+            catalogue=catalogue,
             vectors=vectors,
             milvus=milvus,
         )

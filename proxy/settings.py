@@ -131,6 +131,12 @@ class MemorySettings(Section):
     eviction: Policy = "forgetting_curve"
     llm: str | None = None
     llm_deadline: float = Field(default=3.0, gt=0)
+    llm_timeout: float = Field(default=30.0, gt=0)
+    portrait: bool = True
+    clarify: bool = False
+    time_scale: float = Field(default=86_400, gt=0)
+    forget_below: float = Field(default=0, ge=0, lt=1)
+    forget_seed: int | None = None
     ranker: Folder | None = None
     reranker: str | None = None
     recogniser: str | None = None

@@ -11,12 +11,14 @@ from cache_policies.keys import digest
 from cache_policies.masking import holds_secret
 from cache_policies.ports import Clock, Embedder, Vector
 from cache_policies.rules import Regenerations
+from graph_layer.evolution.upkeep import Upkeep
 from graph_layer.extraction.statements import telling
 from graph_layer.graphs import Graphs
 from graph_layer.model import Basis, Telling
 from graph_layer.reader import MemoryReader, Recall, Replay, Wanted
 from graph_layer.retrieval.planning import Planned
 from graph_layer.writer import Exchange, MemoryWriter, Recorded
+from proxy.backends.sql.traces import SqlTraces
 from proxy.call import Call
 from proxy.protocols.base import Answer, dumps, loads
 
@@ -34,6 +36,8 @@ class Progress:
     answer: Answer | None = None
     """The entry's, after a hit."""
     stored: bool = False
+    basis: str | None = None
+    """As it was committed."""
 
     @property
     def replaced_replies(self) -> list[str]:
@@ -50,6 +54,8 @@ class Stages:
     reader: MemoryReader
     writer: MemoryWriter
     graphs: Graphs
+    upkeep: Upkeep
+    traces: SqlTraces
     embedder: Embedder
     transaction: Callable[[], AbstractContextManager[object]]
     clock: Clock
@@ -97,10 +103,11 @@ class Stages:
         if not (cacheable or uses_memory):
             return progress
         body, stored = dumps(answer.body).decode(), False
-        # The user may have said something while the model was answering.
+        # The user may have said something while the model was answering, or have rated this very answer bad.
         stamped = progress.recall.basis.dump()
         current = self.reader.still_holds(stamped, progress.ask.question, progress.vector) is not None
         texts = (body, *(each.text for each in (*call.prompt.messages, *answer.messages)))
+        current = current and not self.traces.refuses(call.caller.tenant, self.traces.fingerprint(answer.said))
         cacheable = cacheable and current and not any(map(holds_secret, texts))
         replaces = not call.controls.cache.no_store
         if uses_memory and plan.writes:
@@ -120,11 +127,11 @@ class Stages:
                     remember=plan.writes,
                 )
                 recorded = self.writer.record(exchange, progress.replaced_replies if replaces else ())
+            basis = recorded.basis.dump() if recorded and uses_memory else None
             if cacheable and recorded and isinstance(miss, Miss):
                 # Another wording must never set off a tool call made for this one.
                 acts = any(message.calls for message in answer.messages)
                 ask = replace(progress.ask, rewordable=progress.ask.rewordable and not acts)
-                basis = recorded.basis.dump() if uses_memory else None
                 private = progress.recall.block is not None or telling(ask.question) >= Telling.PERSONAL
                 made = Made(progress.entry_id, body, progress.vector, basis, recorded.sources, private)
                 stored = self.cache.save(ask, miss, made)
@@ -137,8 +144,8 @@ class Stages:
             # Each graph counts those that are its own.
             for owner in call.dialogue.owners:
                 self.graphs.strengthen(owner.id, progress.recall.basis.memories, self.clock())
-            self.graphs.trim(call.dialogue.owner.id)
-        return replace(progress, stored=stored)
+            self.upkeep.trim(call.dialogue.owner)
+        return replace(progress, stored=stored, basis=basis)
 
     def _repeat(self, call: Call, progress: Progress) -> Progress:
         """A hit strengthens the exchange that it repeats, and records the user's words if they are new."""
@@ -156,5 +163,5 @@ class Stages:
                     renewed = self.writer.record_repeat(dialogue, answer.messages[0], progress.vector, basis)
                     if own:
                         self.cache.rebase(hit.entry, renewed.dump(), renewed.question)
-                self.graphs.trim(dialogue.owner.id)
+                self.upkeep.trim(dialogue.owner)
         return replace(progress, answer=answer)

@@ -1,6 +1,7 @@
 """The work behind the requests: queued embeddings, hit counts, the vector index and housekeeping."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ log = logging.getLogger("memoproxy")
 
 LONGEST_PAUSE = 30.0
 BATCH = 16
+LULL, LONGEST_YIELD = 0.2, 2.0
 
 
 @dataclass
@@ -51,9 +53,28 @@ class Worker:
             chore.due = time.monotonic() + wait
 
 
-def embed_waiting(vectors: SqlVectors, embedder: Embedder) -> bool:
+class Traffic:
+    """Lets long work go behind the requests, without starving it."""
+
+    def __init__(self) -> None:
+        self._requested = self._worked = -math.inf
+
+    def note(self) -> None:
+        self._requested = time.monotonic()
+
+    def behind(self, work: Callable[[], bool]) -> bool:
+        now = time.monotonic()
+        if now - self._requested < LULL and now - self._worked < LONGEST_YIELD:
+            return False
+        try:
+            return work()
+        finally:
+            self._worked = time.monotonic()
+
+
+def embed_waiting(vectors: SqlVectors, embedder: Embedder, owner: str | None = None) -> bool:
     """Makes a batch of the vectors that are queued. Says whether there was any."""
-    jobs = vectors.waiting(BATCH)
+    jobs = vectors.waiting(BATCH, owner)
     for job in jobs:
         try:
             made = [embedder.embed(text) for text in job.texts]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import httpx
 import openai
 
+from graph_layer.model import Owner
 from proxy.app import create_app
 from proxy.server import in_background
 from proxy.services import open_services
@@ -30,6 +31,10 @@ def user(content):
 
 def assistant(content):
     return {"role": "assistant", "content": content}
+
+
+def at(day, content):
+    return user(content) | {"created_at": f"{day}T12:00:00Z"}
 
 
 def eventually(condition):
@@ -124,9 +129,27 @@ class Proxy:
         return [each["id"] for each in self.api("POST", "/documents", {"documents": listed, **fields})["results"]]
 
     def memories(self, **params):
-        """Their texts by id, oldest first."""
-        listed = self.api("GET", "/memories", limit=1000, **params)["results"]
-        return {each["id"]: each["memory"] for each in reversed(listed)}
+        """The texts of the messages and documents by id, oldest first."""
+        return {each["id"]: each["memory"] for each in self.listed(**params) if each["kind"] in ("message", "document")}
+
+    def listed(self, **params):
+        return self.api("GET", "/memories", limit=1000, **params)["results"][::-1]
+
+    def facts(self, **params):
+        """Whether each is current, by its text."""
+        return {each["memory"]: each["current"] for each in self.listed(kind="fact", **params)}
+
+    def consolidate(self, **fields):
+        self.api("POST", "/consolidate", fields)
+
+    def health(self):
+        return self.api("GET", "/graph/stats", user_id="default")["results"][0]
+
+    def graph(self):
+        return self.services.stages.graphs.open(Owner(self.services.identity.tenant({"api-key": "key"}), "default").id)
+
+    def recalled(self, chat):
+        return self.api("GET", f"/requests/{chat.headers['X-Memo-Request-Id']}")["memories"]
 
     def forget(self, text):
         (memory_id,) = (each for each, held in self.memories().items() if held == text)

@@ -14,6 +14,8 @@ class Ledger:
         self._capacity = capacity
         self._usage: dict[str, Usage] = {}
         self._disposable: dict[str, None] = {}
+        self.reserved = 0
+        """Places that are taken by items which may not be evicted, and of which it is not told."""
         self.doomed: set[str] = set()
         self.unsaved: dict[str, Usage] = {}
 
@@ -31,7 +33,7 @@ class Ledger:
     def admit(self, items: Mapping[str, Usage]) -> None:
         new = [key for key in items if key not in self._usage and key not in self.doomed]
         # Room is made first, or under LFU a newcomer would always be its own victim.
-        self._shrink_to(max(self._capacity - len(new), 0))
+        self._shrink_to(self._capacity - len(new))
         for key in sorted(new, key=lambda key: items[key].used_at):
             usage = self._usage[key] = items[key]
             if usage.importance == 0 and usage.uses == 0:
@@ -53,7 +55,7 @@ class Ledger:
         return True
 
     def _shrink_to(self, size: int) -> None:
-        while len(self._usage) > size:
+        while len(self._usage) > max(size - self.reserved, 0):
             victim = next(iter(self._disposable)) if self._disposable else self._policy.victim()
             self._remove(victim)
             self.doomed.add(victim)

@@ -7,10 +7,10 @@ import re
 
 from cache_policies.language import COMMON, fold, sentences
 from graph_layer.extraction import LISTS
+from graph_layer.extraction.facts import claims
 from graph_layer.model import Telling
 
 _CLAUSE = re.compile(r"[^,:、]+")
-# Pasted material is long, and people's own standing statements are short.
 LONGEST_OWN = 400
 LONGEST_READ = 20_000
 
@@ -18,21 +18,9 @@ LONGEST_READ = 20_000
 def telling(text: str) -> Telling:
     if len(text) > LONGEST_READ:
         return Telling.SOMETHING
-    if standing(text):
-        return Telling.STANDING
+    if found := claims(text):
+        return Telling.STANDING if any(each.standing for each in found) else Telling.PERSONAL
     return max((_sentence_tells(fold(sentence)) for sentence in sentences(text)), default=Telling.NOTHING)
-
-
-def standing(text: str) -> list[str]:
-    """The sentences that belong in the speaker's portrait. Quoted and supposed ones do not."""
-    if len(text) > LONGEST_OWN or LISTS.pattern("not_own").search(fold(text)):
-        return []
-    patterns = LISTS.pattern("standing"), LISTS.pattern("instruction")
-    return [sentence for sentence in sentences(text) if any(each.search(fold(sentence)) for each in patterns)]
-
-
-def only_instructs(text: str) -> bool:
-    return not any(LISTS.pattern("standing").search(fold(sentence)) for sentence in sentences(text))
 
 
 def asks_about_self(text: str) -> bool:

@@ -12,10 +12,13 @@ from dataclasses import dataclass
 
 from graph_layer.retrieval import clause, ranker
 from graph_layer.retrieval.browsenet import browse
+from graph_layer.retrieval.causes import causes_first
+from graph_layer.retrieval.change import succeeded
 from graph_layer.retrieval.matching import hybrid, vector
 from graph_layer.retrieval.relevance import by_chance, by_match
 from graph_layer.retrieval.search import Search, Stage
 from graph_layer.retrieval.traversal import bfs, dfs, pagerank, paths, traversal, walk
+from graph_layer.retrieval.wholes import overview, whole_episode
 from graph_layer.rows import Scores
 
 NETWORKS = {"direct": ranker.OWN, "linked": ranker.LINKED, "edge": clause.EDGE, "step": clause.STEP}
@@ -46,11 +49,25 @@ STRATEGIES = {
     "browsenet": Strategy([hybrid, browse]),
     "agent": Strategy([ranker.direct, ranker.linked, planned_searches], by_chance),
 }
+REVISIONS = (succeeded, causes_first, whole_episode, overview)
 
 
 def rank(search: Search, strategy: Strategy, count: int) -> Scores:
     """Best first, and among equals the latest."""
-    scores, memories = _run(search, strategy), search.table.memories
+    memories = search.table.memories
+    return _best(search, {row: score * memories[row].weight for row, score in _run(search, strategy).items()}, count)
+
+
+def revise(search: Search, scores: Scores, count: int) -> Scores:
+    """For every strategy. It only adds to what is relevant, so for a prompt it comes after that is settled."""
+    for stage in REVISIONS:
+        before, scores = scores, stage(search, scores)
+        search.stages[stage.__name__] = {row: score for row, score in scores.items() if score != before.get(row)}
+    return _best(search, scores, count)
+
+
+def _best(search: Search, scores: Scores, count: int) -> Scores:
+    memories = search.table.memories
     return {row: scores[row] for row in heapq.nlargest(count, scores, lambda row: (scores[row], memories[row].order))}
 
 

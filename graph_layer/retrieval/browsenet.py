@@ -50,7 +50,7 @@ def _grown(search: Search, part: Search, step: Step, subgraph: Subgraph, roots: 
         # A link through what the question itself names leads to more of the same.
         bridges = (link.entity not in search.words.entities for link in links)
         options += [
-            (similar[link.target] + LINK_WEIGHT[link.kind] * link.strength * bridge, link.target, (link,))
+            (similar[link.target] + LINK_WEIGHT[link.like] * link.strength * bridge, link.target, (link,))
             for link, bridge in zip(links, bridges, strict=True)
         ]
     new = {row: (value, via) for value, row, via in sorted(options) if row not in subgraph.rows}

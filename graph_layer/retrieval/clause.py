@@ -101,7 +101,7 @@ def edge_features(search: Search, links: Sequence[Link], worth: float) -> Floats
     """For links that leave one memory, whose score is `worth`."""
     words, targets = search.words, rows_of(link.target for link in links)
     columns = [
-        *([link.kind == kind for link in links] for kind in KINDS),
+        *([link.like == kind for link in links] for kind in KINDS),
         [link.strength for link in links],
         np.full(len(links), log_odds(np.array(worth))),
         [link.entity in words.entities for link in links],

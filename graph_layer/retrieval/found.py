@@ -42,10 +42,10 @@ def found(search: Search, row: int, score: float, explain: bool) -> Found:
     table = search.table
     memory, periods = table.memories[row], tuple(table.periods.get(row, ()))
     passages = _passages(search, row) if row in table.spans else ((0, len(memory.text)),)
-    if not explain:
-        return Found(memory, score, passages, periods)
-    scores = {"cosine": max(search.passage_cosines(row)), "words": float(search.words.scores[row])}
-    scores |= {name: each[row] for name, each in search.stages.items() if row in each}
+    scores = None
+    if explain:
+        scores = {"cosine": max(search.passage_cosines(row)), "words": float(search.words.scores[row])}
+        scores |= {name: each[row] for name, each in search.stages.items() if row in each}
     path = [
         Hop(table.memories[source].id, kind, entity, table.memories[target].id)
         for source, target, kind, entity, _ in _way_back(search, row)

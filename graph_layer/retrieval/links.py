@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain, islice
 
 from cache_policies.language import stem
 from graph_layer.extraction.entities import key
-from graph_layer.model import ENTITY
+from graph_layer.model import ENTITY, Edge
 from graph_layer.names import plain_words, title_of
 from graph_layer.retrieval.search import Link, Search
 from graph_layer.rows import best, rows_of
@@ -24,13 +25,19 @@ MOST_LINKS = 40
 RARE = 5
 # In characters before a name.
 LEAD = 30
+# A path that was just used is so much stronger, and that wears off on this scale of seconds.
+PRIMING, PRIMED_FOR = 0.5, 3600
+# A shortcut opens when it has been earned twice.
+WEAKEST_LEARNED = 0.25
 
 
 def links_from(search: Search, row: int) -> list[Link]:
     """The strongest, to allowed memories only."""
     if row not in search.links:
-        allowed = search.allowed
-        links = [link for link in _links(search, row) if link.target != row and allowed[link.target]]
+        allowed, learned = search.allowed, list(_learned(search, row))
+        links = [*_links(search, row), *_added(row, learned)]
+        weights = {target: _ease(edge, search.query.now) for target, edge in learned if edge.kind == "used"}
+        links = [_weighed(search, link, weights) for link in links if link.target != row and allowed[link.target]]
         search.links[row] = sorted(links, key=lambda link: -link.strength)[:MOST_LINKS]
     return search.links[row]
 
@@ -42,6 +49,27 @@ def setting(search: Search, link: Link) -> tuple[float, float]:
         return 0, 0
     own, lead = title_of(search.table.memories[link.source]).lower(), text[max(at - LEAD, 0) : at]
     return any(term[:5] in lead for term in search.query.terms if term not in own), 1 / (1 + at / 200)
+
+
+def _learned(search: Search, row: int) -> Iterator[tuple[int, Edge]]:
+    """What upkeep and use have added, whichever end it was stored at."""
+    links, rows, own = search.graph.links, search.table.rows, search.table.memories[row].id
+    for other, kinds in islice(chain(links.succ[own].items(), links.pred[own].items()), MOST_MENTIONS):
+        yield from ((rows[other], data["edge"]) for data in kinds.values() if data and other in rows)
+
+
+def _added(row: int, learned: list[tuple[int, Edge]]) -> Iterator[Link]:
+    usable = ((target, edge) for target, edge in learned if edge.kind != "used" and edge.weight >= WEAKEST_LEARNED)
+    return (Link(row, target, edge.kind, "", edge.weight) for target, edge in usable)
+
+
+def _ease(edge: Edge, now: float) -> float:
+    return edge.weight * (1 + PRIMING * math.exp(-max(now - edge.used_at, 0) / PRIMED_FOR))
+
+
+def _weighed(search: Search, link: Link, weights: dict[int, float]) -> Link:
+    factor = weights.get(link.target, 1) * search.table.memories[link.target].weight
+    return link if factor == 1 else link._replace(strength=link.strength * factor)
 
 
 def _links(search: Search, row: int) -> Iterator[Link]:
@@ -65,6 +93,7 @@ def _links(search: Search, row: int) -> Iterator[Link]:
                 for each in graph.words.rows(term)
                 if each != row
                 and each not in about
+                and not table.cover[each]
                 and not (own and table.conversation[each] == table.conversation[row])
             ]
             yield from (Link(row, each, kind, name, sureness / math.sqrt(len(rows))) for each in _closest(search, rows))

@@ -42,7 +42,7 @@ class Query:
     kinds: Collection[MemoryKind] | None = None
     as_of: float | None = None
     for_prompt: bool = False
-    """Leaves out what is superseded, and earlier answers to this very question, which would only be copied."""
+    """Leaves out stale replies, and earlier answers to this very question, which would only be copied."""
     depth: int = 0
     """How many results are wanted, if that is more than a prompt could hold."""
 
@@ -50,6 +50,18 @@ class Query:
     def read(self) -> str:
         half = LONGEST_READ // 2
         return self.text if len(self.text) <= LONGEST_READ else f"{self.text[:half]} {self.text[-half:]}"
+
+    @cached_property
+    def folded(self) -> str:
+        return fold(self.read)
+
+    @cached_property
+    def wants_overview(self) -> bool:
+        return LISTS.pattern("asks_overview").search(self.folded) is not None
+
+    @cached_property
+    def overview_has_subject(self) -> bool:
+        return LISTS.pattern("overview_subject").search(self.folded) is not None
 
     @cached_property
     def words(self) -> list[str]:
@@ -94,11 +106,10 @@ class Query:
 
     @cached_property
     def traits(self) -> list[float]:
-        folded = fold(self.read)
         sizes = map(math.log1p, (len(self.terms), len(self.entities)))
         return [
             *sizes,
             self.about_self,
             not asks(self.read),
-            *(bool(LISTS.pattern(each).search(folded)) for each in _FORMS),
+            *(bool(LISTS.pattern(each).search(self.folded)) for each in _FORMS),
         ]

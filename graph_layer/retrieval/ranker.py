@@ -94,7 +94,7 @@ def own_features(search: Search, rows: Rows) -> Floats:
     title = np.array([words.titled.get(row, (0, 0)) for row in rows.tolist()]).T if words.titled else np.zeros(2)
     common = [
         *search.query.traits,
-        math.log(len(search.table.rows)),
+        math.log(max(search.graph.words.texts, 1)),
         words.known,
         words.rarest,
         bool(words.speakers),
@@ -201,7 +201,7 @@ def _link_features(search: Search, rows: Rows, links: list[Link], standing: Floa
     if not (links := [link for link in links if link.target in places]):
         return features
     sources, targets = rows_of(link.source for link in links), rows_of(link.target for link in links)
-    kinds, at = rows_of(KINDS.index(link.kind) for link in links), rows.searchsorted(targets)
+    kinds, at = rows_of(KINDS.index(link.like) for link in links), rows.searchsorted(targets)
     # What the question itself names is no bridge to anything new.
     bridges = np.array([bool(link.entity) and link.entity not in words.entities for link in links])
     pull = np.array([link.strength for link in links], np.float32) * standing[sources]

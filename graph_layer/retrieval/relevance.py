@@ -27,5 +27,5 @@ def by_chance(search: Search, scores: Scores, dearer: float) -> Scores:
     close = matches >= CLOSE_MATCH + dearer
     if not (close | (chances >= np.interp(matches, OPENING_MATCHES, OPENING_CHANCES))).any():
         return {}
-    floor = min(HIGHEST_FLOOR, BESIDE_RANDOM / len(search.table.rows))
+    floor = min(HIGHEST_FLOOR, BESIDE_RANDOM / max(search.graph.words.texts, 1))
     return {row: scores[row] for row in rows[close | (chances >= floor)].tolist()}

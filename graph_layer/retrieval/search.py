@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cache_policies.ports import VectorIndex
-from graph_layer.graph import MemoryGraph
+from graph_layer.graph import LEARNED, MemoryGraph
 from graph_layer.model import KINDS
 from graph_layer.passages import MOST, memory_id_of, passage_id
 from graph_layer.retrieval.network import Networks
@@ -22,7 +22,7 @@ DAY = 86_400
 TOLD_WITHIN, RELATIVE_TOLD_WITHIN = 7 * DAY, DAY
 # Where the limits leave so few memories, each is compared. Otherwise the index is asked for more.
 FEW = 1_000
-DOCUMENT = KINDS.index("document")
+DOCUMENT, SUMMARY, MESSAGE = map(KINDS.index, ("document", "summary", "message"))
 
 Mask = NDArray[np.bool_]
 
@@ -35,6 +35,11 @@ class Link(NamedTuple):
     """Empty between two turns."""
     strength: float
     """1 for a link that could lead nowhere else."""
+
+    @property
+    def like(self) -> str:
+        """The kind as which it is scored."""
+        return "shares" if self.kind in LEARNED else self.kind
 
 
 @dataclass(eq=False)
@@ -68,13 +73,16 @@ class Search:
     @cached_property
     def allowed(self) -> Mask:
         query, table = self.query, self.table
-        allowed: Mask = (table.current if query.for_prompt else table.held).copy()
-        if query.for_prompt:
-            allowed[[table.rows[each] for each in self.graph.asked_before(query.text.strip())]] = False
+        # What a person said is marked if it no longer holds. A reply or a summary is left out.
+        lasting = table.current | (table.held & ~table.reply & (table.kind != SUMMARY))
+        allowed: Mask = lasting if query.for_prompt else table.held.copy()
         if query.kinds is not None:
             allowed &= np.isin(table.kind, [KINDS.index(kind) for kind in query.kinds])
         if query.as_of is not None:
-            allowed &= table.said <= query.as_of
+            allowed &= table.first_said <= query.as_of
+        allowed[self._spoken_for(allowed)] = False
+        if query.for_prompt:
+            allowed[[table.rows[each] for each in self.graph.asked_before(query.text.strip())]] = False
         if limit := query.limit:
             late = RELATIVE_TOLD_WITHIN if limit.relative else TOLD_WITHIN
             said = (table.said >= limit.start) & (table.said < limit.end + late)
@@ -83,6 +91,16 @@ class Search:
             if (allowed & timely & ~documents & (table.stated > 0)).any():
                 allowed &= timely | documents
         return allowed
+
+    def _spoken_for(self, allowed: Mask) -> Rows:
+        """What would only repeat another result. A kind that is asked for by name is not left out."""
+        table, query = self.table, self.query
+        rows = np.flatnonzero(table.cover)
+        kinds, covers = table.kind[rows], table.cover[rows]
+        named = [KINDS.index(kind) for kind in query.kinds or (["summary"] if query.wants_overview else [])]
+        repeated = (table.said[covers] >= table.said[rows]) & (table.current[covers] >= table.current[rows])
+        covered: Rows = rows[allowed[covers] & np.where(kinds == MESSAGE, repeated, ~np.isin(kinds, named))]
+        return covered
 
     def speak_of(self, rows: Rows | slice, start: float, end: float) -> Mask:
         about = self.table.about[rows]

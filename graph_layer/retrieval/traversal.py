@@ -106,7 +106,7 @@ def _around(search: Search, anchors: Scores) -> "nx.DiGraph[int]":
 
 
 def _pull(link: Link) -> float:
-    return PULL[link.kind] * link.strength
+    return min(PULL[link.like] * link.strength, 1)
 
 
 def _drawn(own: float, source: float, pull: float) -> float:

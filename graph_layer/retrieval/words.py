@@ -28,7 +28,7 @@ class WordMatch:
         speakers = names.speakers.found_in(query.words) if names.speakers else {}
         self.speakers = [graph.speakers[name] for name in speakers]
         # Speakers say "I", and it is the others who use their names.
-        cut = {term for phrase in speakers.values() for term in terms(" ".join(phrase))}
+        cut = self.speaker_terms = {term for phrase in speakers.values() for term in terms(" ".join(phrase))}
         own = [name for name in query.possible_names if not cut or not cut.issuperset(terms(name))]
         aliases = {alias: name for name in own for alias in names.aliases(name)}
         self.entities = [name for name in (*own, *aliases) if index.count(ENTITY + name) or name in names.titled]

@@ -30,7 +30,7 @@ class TenantRoute(APIRoute):
                 known = [parameter.name for parameter in self.dependant.query_params]
                 for name in request.query_params.keys() - known:
                     raise invalid(name, f"unknown filter; this route has {', '.join(known) or 'none'}")
-            if request.method != "POST":
+            if request.method not in ("POST", "PUT"):
                 return await handle(request)
             parse_body(raw := await read_body(request))
 

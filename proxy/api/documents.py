@@ -51,5 +51,5 @@ def add_documents(body: NewDocuments, proxy: Proxy, tenant: Tenant, default: Def
     ids = proxy.importer.add_documents(owner, body.source, [each.remembered() for each in body.documents])
     if held:
         proxy.catalogue.discard(held - proxy.catalogue.parts([*filter(None, ids), *(body.keep or ())]))
-    proxy.stages.graphs.trim(owner.id)
+    proxy.upkeep.trim(owner)
     return Results(results=[Added(id=each) for each in ids])

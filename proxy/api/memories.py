@@ -1,4 +1,4 @@
-"""Adding, listing, searching and deleting memories."""
+"""Adding, listing, editing and deleting memories."""
 
 from typing import Annotated
 from uuid import uuid4
@@ -9,8 +9,9 @@ from graph_layer.blocks import SPEAKERS
 from graph_layer.model import Memory, MemoryKind, Message, Owner
 from graph_layer.writer import remembered
 from proxy.api.access import Cursor, Deleted, Limit, Listing, Proxy, Results, Tenant, TenantRoute
-from proxy.api.models import Added, MemoryView, NewMessages
-from proxy.backends.sql.memories import memory_of
+from proxy.api.models import Added, Edit, MemoryView, NewMessages
+from proxy.backends.sql.items import usage_of
+from proxy.backends.sql.rows import memory_of
 from proxy.controls import Name
 from proxy.errors import RequestError, invalid
 
@@ -36,7 +37,7 @@ def add_memories(body: NewMessages, proxy: Proxy, tenant: Tenant, default: Defau
     }
     added = proxy.importer.add_messages(owner, body.conversation_id or uuid4().hex, kept.values())
     ids = dict(zip(kept, added, strict=True))
-    proxy.stages.graphs.trim(owner.id)
+    proxy.upkeep.trim(owner)
     return Results(results=[Added(id=ids.get(at)) for at in range(len(body.messages))])
 
 
@@ -52,7 +53,9 @@ def list_memories(
     cursor: Cursor = None,
 ) -> Listing[MemoryView]:
     page = proxy.catalogue.page(owner_of(tenant, user_id, space, default), kind, limit, cursor)
-    return Listing(results=[MemoryView.of(memory_of(row)) for row in page.rows], total=page.total, next=page.next)
+    retention, now = proxy.upkeep.forgetting.retention, proxy.stages.clock()
+    results = [MemoryView.of(memory_of(row), retention=retention(usage_of(row), now)) for row in page.rows]
+    return Listing(results=results, total=page.total, next=page.next)
 
 
 @router.delete("/memories")
@@ -65,9 +68,37 @@ def get_memory(memory_id: str, proxy: Proxy, tenant: Tenant) -> MemoryView:
     return MemoryView.of(_find(proxy, tenant, memory_id)[1])
 
 
+@router.put("/memories/{memory_id}")
+def edit_memory(memory_id: str, body: Edit, proxy: Proxy, tenant: Tenant) -> MemoryView:
+    owner, memory = _find(proxy, tenant, memory_id)
+    if not proxy.memories.get(owner.id, [memory_id]):
+        if len(passages := proxy.catalogue.parts([memory_id])) > 1 and body.text:
+            raise invalid("id", "is a document of several passages: edit one of them, or post it again")
+        targets = list(proxy.memories.get(owner.id, passages).values())
+    else:
+        targets = [memory]
+    if body.portrait is not None and not (memory.claim and owner.kind == "user"):
+        raise invalid("portrait", "only a user's facts can be in a portrait")
+    if not (flags := (body.pinned, body.portrait) != (None, None)) and not body.text:
+        raise invalid("text", "is required, unless pinned or portrait is given")
+    for each in targets:
+        if body.text:
+            proxy.editor.edit(owner, each, body.text)
+        if flags:
+            proxy.editor.flag(owner, each, body.pinned, body.portrait)
+    proxy.upkeep.trim(owner)
+    return get_memory(memory_id, proxy, tenant)
+
+
+@router.get("/memories/{memory_id}/history")
+def memory_history(memory_id: str, proxy: Proxy, tenant: Tenant) -> Results[MemoryView]:
+    owner, memory = _find(proxy, tenant, memory_id)
+    return Results(results=[MemoryView.of(each) for each in proxy.upkeep.facts.history(owner.id, memory)])
+
+
 @router.delete("/memories/{memory_id}")
 def delete_memory(memory_id: str, proxy: Proxy, tenant: Tenant) -> Deleted:
-    return Deleted(deleted=proxy.catalogue.delete(*_find(proxy, tenant, memory_id), proxy.stages.clock()))
+    return Deleted(deleted=proxy.editor.delete(*_find(proxy, tenant, memory_id)))
 
 
 def owner_of(tenant: str, user: str | None, space: str | None, default: str | None) -> Owner:

@@ -1,13 +1,14 @@
 """The bodies of the memory routes."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from cache_policies.language import storable
-from graph_layer.model import Memory, MemoryKind
+from graph_layer.model import Level, Memory, MemoryKind, Telling
 from graph_layer.retrieval.found import Found, Hop
+from graph_layer.writer import remembered
 from proxy.api.access import moment
 from proxy.controls import Name, Spaces, Strategy
 
@@ -26,8 +27,15 @@ def _text(content: object) -> object:
     return storable(content or "") if isinstance(content, str | None) else content
 
 
+def _not_blank(text: str) -> str:
+    if not (kept := remembered(storable(text))):
+        raise ValueError("is empty")
+    return kept
+
+
 Time = Annotated[datetime, AfterValidator(_with_zone)]
 Text = Annotated[str, BeforeValidator(_text)]
+NewText = Annotated[str, AfterValidator(_not_blank)]
 
 
 class Owned(BaseModel):
@@ -54,6 +62,14 @@ class Added(BaseModel):
     """`None` for what is never remembered: system prompts, tool results and empty texts."""
 
 
+class Edit(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    text: NewText | None = None
+    pinned: bool | None = None
+    portrait: bool | None = None
+
+
 class Search(Owned):
     query: Annotated[Text, Field(min_length=1)]
     top_k: int | None = Field(default=None, ge=1, le=100_000)
@@ -63,6 +79,24 @@ class Search(Owned):
     strategy: Strategy = "auto"
     spaces: Spaces = ()
     explain: bool = False
+
+
+class FactView(BaseModel):
+    subject: str
+    relation: str
+    object: str
+    ended: bool
+    """It says that this is no longer so."""
+    place: str | None
+    portrait: bool
+    disputed: bool
+
+
+class SummaryView(BaseModel):
+    level: Level
+    period: str | None
+    parts: list[str]
+    """The lower summaries that it draws on."""
 
 
 class MemoryView(BaseModel):
@@ -75,11 +109,18 @@ class MemoryView(BaseModel):
     current: bool
     created_at: datetime
     sources: list[str]
+    valid_from: datetime
+    valid_until: datetime | None
+    pinned: bool
+    fact: FactView | None
+    summary: SummaryView | None
     score: float | None = None
+    retention: float | None = None
 
     @classmethod
-    def of(cls, memory: Memory) -> Self:
-        return cls(
+    def of(cls, memory: Memory, /, **more: Any) -> Self:
+        own = [memory.conversation] if memory.kind == "document" else [memory.id] if memory.kind == "message" else []
+        view = cls(
             id=memory.id,
             memory=memory.text,
             kind=memory.kind,
@@ -88,8 +129,33 @@ class MemoryView(BaseModel):
             conversation_id=memory.conversation,
             current=memory.current,
             created_at=moment(memory.created_at),
-            sources=[memory.conversation if memory.kind == "document" else memory.id],
+            sources=[*own, *memory.sources],
+            valid_from=moment(memory.first_said),
+            valid_until=None if memory.until is None else moment(memory.until),
+            pinned=memory.pinned,
+            fact=_fact(memory) if memory.claim else None,
+            summary=_summary(memory) if memory.outline else None,
         )
+        return view.model_copy(update=more)
+
+
+def _fact(memory: Memory) -> FactView:
+    claim, speaker = memory.fact, memory.name or "user"
+    return FactView(
+        subject=f"{speaker}'s {claim.subject}" if claim.subject else speaker,
+        relation=claim.relation,
+        object=claim.object,
+        ended=claim.ended,
+        place=claim.place or None,
+        portrait=memory.telling is Telling.STANDING,
+        disputed=memory.disputed,
+    )
+
+
+def _summary(memory: Memory) -> SummaryView:
+    outline = memory.summary
+    period = outline.key if outline.level in ("day", "month") else None
+    return SummaryView(level=outline.level, period=period, parts=list(outline.parts))
 
 
 class Date(BaseModel):
@@ -110,13 +176,14 @@ class Result(MemoryView):
     explain: Explanation | None = None
 
     @classmethod
-    def found(cls, found: Found, text: str) -> Self:
+    def found(cls, found: Found, text: str, as_of: float | None) -> Self:
         whole = found.memory.text
         more = {
             "memory": text,
+            "current": found.memory.current_at(as_of),
             "score": found.score,
             "dates": [Date(text=whole[slice(*each.span)], date=each.label) for each in found.periods],
             "passage": None if found.best_passage == whole else found.best_passage,
             "explain": Explanation(scores=found.scores, path=list(found.path)) if found.scores else None,
         }
-        return cls.of(found.memory).model_copy(update=more)
+        return cls.of(found.memory, **more)

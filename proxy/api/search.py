@@ -40,6 +40,6 @@ def _search(proxy: Proxy, owners: Sequence[str], body: Search, plan: Sequence[Pl
     )
     found: Sequence[Found] = stages.reader.search(owners, query, body.strategy, plan, body.explain)
     if body.max_tokens is None:
-        return [Result.found(each, each.memory.text) for each in found[:depth]]
+        return [Result.found(each, each.memory.text, as_of) for each in found[:depth]]
     found = curate(found, body.max_tokens, lambda each: estimate_tokens(excerpt(each)), price=0)
-    return [Result.found(each, excerpt(each)) for each in found[: body.top_k]]
+    return [Result.found(each, excerpt(each), as_of) for each in found[: body.top_k]]

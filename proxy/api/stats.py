@@ -1,9 +1,11 @@
-"""What the judge has found."""
+"""What the judge has found, and how `memory.llm` has fared."""
 
 from fastapi import APIRouter
 from pydantic import BaseModel
 
+from graph_layer.store import REFLECT
 from proxy.api.access import Proxy, Tenant, TenantRoute
+from proxy.reflector import OUTCOMES
 
 router = APIRouter(prefix="/api/stats", route_class=TenantRoute)
 
@@ -18,8 +20,19 @@ class JudgeStats(BaseModel):
     false_hit_rate: float | None
 
 
+class LlmStats(BaseModel):
+    """Its calls on exchanges, by their outcome."""
+
+    answered: int
+    bad_json: int
+    timeouts: int
+    errors: int
+    queued: int
+
+
 class Stats(BaseModel):
     judge: JudgeStats
+    memory_llm: LlmStats
 
 
 @router.get("")
@@ -34,4 +47,7 @@ def stats(proxy: Proxy, tenant: Tenant) -> Stats:
         false_hits=wrong,
         false_hit_rate=wrong / audited if audited else None,
     )
-    return Stats(judge=judge)
+    calls, queued = proxy.traces.store.counts(tenant), proxy.memories.jobs.count(tenant, REFLECT)
+    return Stats(
+        judge=judge, memory_llm=LlmStats(**{each: calls.get(f"llm.{each}", 0) for each in OUTCOMES}, queued=queued)
+    )

@@ -24,10 +24,10 @@ class Connection:
     address: str
     key: str | None
 
-    def post(self, route: str, body: Json, when: str) -> list[Json]:
-        """Gives the reply's results. `when` tells, in a refusal, how far the command had got."""
+    def ask(self, route: str, body: Json | None, when: str) -> list[Json]:
+        """Posts the body, if any, and gives the reply's results. `when` tells, in a refusal, how far it had got."""
         try:
-            status, reply = asyncio.run(self._post(route, body))
+            status, reply = asyncio.run(self._send(route, body))
         except aiohttp.ClientError as error:
             raise StartupError(f"cannot reach the proxy at {self.address}: {one_line(error)}") from error
         match loads(reply):
@@ -37,10 +37,12 @@ class Connection:
                 raise StartupError(f"the proxy refused, {when}: {cause}")
         raise StartupError(f"{self.address} did not answer as memoproxy does, {when}: status {status}")
 
-    async def _post(self, route: str, body: Json) -> tuple[int, bytes]:
+    async def _send(self, route: str, body: Json | None) -> tuple[int, bytes]:
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self.key}"} if self.key else {})
-        url, data = self.address + route, io.BytesIO(dumps(body))
-        async with aiohttp.request("POST", url, data=data, headers=headers, timeout=TIMEOUT) as response:
+        method, data = ("GET", None) if body is None else ("POST", io.BytesIO(dumps(body)))
+        async with aiohttp.request(
+            method, self.address + route, data=data, headers=headers, timeout=TIMEOUT
+        ) as response:
             return response.status, await response.read()
 
 

@@ -33,7 +33,7 @@ def _send(proxy: Connection, table: Table, request: Json) -> int:
         for start in range(0, len(table.rows), BATCH):
             rows = table.rows[start : start + BATCH]
             body = {"request": request, "entries": [row.values for row in rows]}
-            for row, result in zip(rows, proxy.post("/api/cache/entries", body, f"after {loaded} rows"), strict=True):
+            for row, result in zip(rows, proxy.ask("/api/cache/entries", body, f"after {loaded} rows"), strict=True):
                 if result["refused"]:
                     table.skip(row.line, f"it may not be cached ({result['refused']})")
                 loaded += not result["refused"]

@@ -48,6 +48,8 @@ class Answer:
     """One for each choice."""
     complete: bool
     """It was neither cut short nor filtered."""
+    said: object = None
+    """Equal for two answers that say the same, whatever their ids."""
 
 
 class Assembler(Protocol):

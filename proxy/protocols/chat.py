@@ -1,9 +1,11 @@
 """OpenAI's Chat Completions."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import unquote
 
+from cache_policies.jobs import is_job
 from cache_policies.language import storable
 from graph_layer.model import Message
 from proxy.errors import RequestError, invalid
@@ -21,6 +23,8 @@ OUTSIDE_SCOPE = {
     *IDENTITY,
 }
 COMPLETE = ("stop", "tool_calls", "function_call")
+ATTACHMENTS = {"image_url": "image", "input_audio": "audio", "video_url": "video", "file": "file"}
+LONGEST_NAME = 100
 
 _OVERFLOW = re.compile(
     rb"context[ _]?(?:length|window|size|limit)|(?:prompt|input) is too long|too many (?:input )?tokens"
@@ -47,7 +51,7 @@ class ChatCompletions:
         options, temperature = body.get("stream_options"), body.get("temperature")
         return Prompt(
             body=body,
-            kind=_kind(body, asked) if understood else "unknown",
+            kind=_kind(body, messages, asked) if understood else "unknown",
             model=storable(str(body.get("model", ""))),
             messages=messages,
             asked=asked,
@@ -76,7 +80,9 @@ class ChatCompletions:
             return None
         if not choices or not all(isinstance(each, dict) and _well_formed(each.get("message")) for each in choices):
             return None
-        return Answer(body, tuple(_message(each["message"]) for each in choices), all(map(_complete, choices)))
+        messages, calls = tuple(_message(each["message"]) for each in choices), choices[0]["message"].get("tool_calls")
+        said = [messages[0].text.strip(), [call.get("function") for call in calls or ()]]
+        return Answer(body, messages, all(map(_complete, choices)), said)
 
     def request_for(self, template: Json, question: str) -> Json:
         earlier = template.get("messages", [])
@@ -160,10 +166,24 @@ def _message(message: Json) -> Message:
         text = text.partition("</think>")[2]
     calls = [str(call.get("id")) for call in message.get("tool_calls") or ()]
     calls += ["function_call"] if message.get("function_call") else []
-    return Message(message["role"], text, storable(name) if isinstance(name, str) else None, calls=tuple(calls))
+    parts = message["content"] if isinstance(message.get("content"), list) else ()
+    attached = tuple(_attachment(part) for part in parts if str(part.get("type")) in ATTACHMENTS)
+    return Message(
+        message["role"], text, storable(name) if isinstance(name, str) else None, None, tuple(calls), attached
+    )
 
 
-def _kind(body: Json, asked: int | None) -> Kind:
+def _attachment(part: Json) -> tuple[str, str]:
+    """Its kind and its name. A URL's query is left out, since that is often a credential."""
+    held = part.get(part["type"])
+    held = held if isinstance(held, dict) else {"url": held}
+    url = str(held.get("url") or "")
+    linked = unquote(re.split("[?#]", url[:2_000])[0].partition("//")[2].partition("/")[2].rpartition("/")[2])
+    name = held.get("filename") or (linked if url.startswith(("http://", "https://")) else "")
+    return ATTACHMENTS[part["type"]], storable(str(name))[:LONGEST_NAME]
+
+
+def _kind(body: Json, messages: Sequence[Message], asked: int | None) -> Kind:
     def type_of(value: Any) -> Any:
         return value.get("type") if isinstance(value, dict) else value
 
@@ -172,9 +192,18 @@ def _kind(body: Json, asked: int | None) -> Kind:
     only_tool = (
         body.get("tool_choice") == "required" and isinstance(body.get("tools"), list) and len(body["tools"]) == 1
     )
-    if formatted or forced or only_tool:
+    if (
+        formatted
+        or forced
+        or only_tool
+        or (asked is not None and is_job(messages[asked].text, _instructions(messages)))
+    ):
         return "task"
     return "continuation" if asked is None else "chat"
+
+
+def _instructions(messages: Sequence[Message]) -> str:
+    return next((each.text for each in messages if each.role in ("system", "developer")), "")
 
 
 def _complete(choice: Json) -> bool:

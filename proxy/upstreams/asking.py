@@ -13,9 +13,13 @@ class NoAnswerError(Exception):
     """Its message holds no text of the user's or the model's."""
 
 
+def credentials_of(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if name in (*KEY_HEADERS, *SCOPE_HEADERS)}
+
+
 async def ask_model(upstreams: Upstreams, model: str, prompt: str, client_headers: Mapping[str, str]) -> str:
     wire = ChatCompletions()
-    headers = {name: value for name, value in client_headers.items() if name in (*KEY_HEADERS, *SCOPE_HEADERS)}
+    headers = credentials_of(client_headers)
     request = Outbound("POST", wire.route, headers, dumps(wire.request_for({"model": model}, prompt)))
     async with upstreams.of(model).send(request) as reply:
         answer = wire.answer(loads(b"".join([chunk async for chunk in reply.body])))

@@ -24,7 +24,7 @@ def test_imported_messages_are_searchable_on_return(proxy):
     assert proxy.search("舞蹈", user_id="ann", top_k=1) == ["祝贺你开了舞蹈工作室"]
     assert proxy.search("rent", user_id="ann", as_of="2024-01-01T00:00:00Z") == ["I opened a dance studio."]
     assert proxy.search("rent", user_id="ann", max_tokens=6) == ["The rent is high."]
-    assert proxy.search("rent", user_id="ann", kinds=["fact"]) == []
+    assert proxy.search("rent", user_id="ann", kinds=["document"]) == []
     assert proxy.search("rent", user_id="bo") == proxy.search("rent", space="ann") == []
 
 
@@ -49,7 +49,7 @@ def test_a_deleted_memory_is_gone_from_everywhere_and_is_not_learned_again(stopp
     proxy.chat(second)
     proxy.chat("Say hello")
 
-    assert proxy.forget(LOCKER) == {"deleted": 4}
+    assert proxy.forget(LOCKER) == {"deleted": 5}
     assert list(proxy.memories().values()) == ["Which locker is mine?", "Sure?", "Say hello", "Hello."]
     assert proxy.entries() == ["Say hello"]
     assert not any("418" in text for text in proxy.search("locker 418"))
@@ -82,7 +82,7 @@ def test_clearing_a_user_leaves_others_and_lets_them_start_afresh(proxy):
     for name in ("ann", "bo"):
         proxy.chat(LOCKER, user=name)
         proxy.chat("Hi", user=name, memory={"mode": "off"})
-    assert proxy.api("DELETE", "/memories", user_id="ann") == {"deleted": 2}
+    assert proxy.api("DELETE", "/memories", user_id="ann") == {"deleted": 3}
     assert (proxy.memories(user_id="ann"), proxy.entries(user_id="ann")) == ({}, [])
     assert (len(proxy.memories(user_id="bo")), proxy.entries()) == (2, [LOCKER, "Hi"])
     proxy.chat(LOCKER, user="ann")
@@ -178,7 +178,7 @@ def test_a_deletion_reaches_past_an_evicted_memory(proxy, upstream):
     assert "Cupboard 418 it is." in upstream.last.prompt
     ids = {text: memory_id for memory_id, text in proxy.memories().items()}
     owner, _ = proxy.services.catalogue.find(proxy.services.identity.tenant({"api-key": "key"}), ids[LOCKER])
-    proxy.services.stages.writer._store.evict(owner.id, [ids["Cupboard 418 it is."]])
+    proxy.services.memories.evict(owner.id, [ids["Cupboard 418 it is."]])
     proxy.forget(LOCKER)
     assert list(proxy.memories().values()) == ["Which cupboard is it?"]
 

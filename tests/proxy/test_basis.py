@@ -141,7 +141,7 @@ def test_an_answer_overtaken_by_a_deletion_is_kept_nowhere(proxy, upstream):
 
 
 def test_an_evicted_memory_retires_the_answers_that_had_it(stopped):
-    proxy = stopped.start(memory={"max_memories": 3, "eviction": "fifo"})
+    proxy = stopped.start(memory={"max_memories": 4, "eviction": "fifo"})
     proxy.remember("My locker is 418.")
     assert [proxy.chat("Which locker is mine?").cache for _ in range(2)] == ["miss", "hit"]
     proxy.remember("Is it raining?")

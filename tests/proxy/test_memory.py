@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from graph_layer.blocks import estimate_tokens
-from graph_layer.model import Owner
 from tests.harness import assistant, user
 from tests.upstream import failure
 
@@ -36,7 +35,7 @@ def test_an_unrelated_question_goes_upstream_untouched_or_with_the_portrait(prox
     assert upstream.last.body["messages"] == [user("What is the boiling point of ethanol?")]
     proxy.chat("The bus was late. I'm allergic to sesame.")
     assert proxy.chat("How far away is Saturn?").memories == 1
-    assert '"I\'m allergic to sesame."' in upstream.last.prompt
+    assert 'about me: "Is allergic or intolerant to sesame"' in upstream.last.prompt
 
 
 def test_memory_never_crosses_users_or_keys(proxy, upstream):
@@ -52,9 +51,8 @@ def test_an_exchange_becomes_linked_nodes(proxy, upstream):
     proxy.chat(history[:1])
     proxy.chat([{"role": "system", "content": "You love sailing."}, *history])
     texts = proxy.memories()
-    owner = Owner(proxy.services.identity.tenant({"authorization": "key"}), "default")
-    with proxy.services.stages.graphs.open(owner.id) as graph:
-        edges = {(texts[a], kind, texts.get(b, b)) for a, b, kind in graph.links.edges(keys=True)}
+    with proxy.graph() as graph:
+        edges = {(texts[a], kind, texts.get(b, b)) for a, b, kind in graph.links.edges(texts, keys=True)}
     assert {edge for edge in edges if edge[1] != "in"} == {
         ("I moved to Porto with Mira.", "mentions", "entity:porto"),
         ("I moved to Porto with Mira.", "mentions", "entity:mira"),
@@ -170,3 +168,38 @@ def test_a_reply_that_merely_holds_the_blocks_tag_is_remembered_whole(proxy, ups
     upstream.will("Add #include <memory> at the top.")
     proxy.chat("Where is unique_ptr declared?")
     assert "Add #include <memory> at the top." in proxy.memories().values()
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [user("### Task:\nGenerate a concise title for the chat.\n<chat_history>\nUSER: I'm vegan\n</chat_history>")],
+        [user("Suggest 3 follow-up questions that the user might ask.\n\nUser: I'm vegan\nAssistant: Noted.")],
+        [user("I'm vegan"), assistant("Noted."), user("Give 1-3 broad tags for our conversation.")],
+        [{"role": "system", "content": "You generate a short title for the conversation."}, user("I'm vegan")],
+        [user("请为以下对话生成一个简短的标题：\n用户：我吃素\n助手：好的")],
+    ],
+)
+def test_a_chat_uis_own_job_is_left_alone(proxy, upstream, messages):
+    proxy.remember("I'm allergic to sesame.")
+    before = proxy.listed()
+    assert proxy.chat(messages).headers["X-Memo-Memory"] == "off; reason=task"
+    assert (upstream.last.body["messages"], proxy.listed()) == (messages, before)
+    assert proxy.chat("Suggest a title for my talk on chat apps").memories == 1
+
+
+def test_an_image_or_a_file_leaves_a_trace_and_none_of_its_bytes(proxy, upstream):
+    data = "QUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVo" * 4
+    parts = [
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}},
+        {"type": "image_url", "image_url": {"url": "https://me:pw@127.0.0.1/a/back%20garden.jpg?sig=Zx81"}},
+        {"type": "file", "file": {"filename": "lease.pdf", "file_data": data}},
+    ]
+    upstream.will("A fox on a lawn, and a lease.")
+    proxy.chat([user(parts)])
+    trace = "[image] [image: back garden.jpg] [file: lease.pdf] A fox on a lawn, and a lease."
+    assert list(proxy.memories().values())[-1] == trace
+    proxy.chat(f"And this? data:image/png;base64,{data}", cache={"mode": "off"})
+    proxy.chat("What was in the image of the back garden?")
+    assert f'- 2026-03-03, I showed you: "{trace}"' in upstream.last.prompt
+    assert [each for each in (data[:30].encode(), b"Zx81") if each in proxy.bytes_on_disk()] == []

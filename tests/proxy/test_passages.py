@@ -8,7 +8,7 @@ from sqlalchemy import create_engine
 
 from graph_layer.model import Owner
 from graph_layer.passages import MOST, spans
-from tests.harness import assistant, user
+from tests.harness import assistant, eventually, user
 
 FILLER = "The quarterly figures were discussed at length, and the budget was approved. " * 20
 LONG = FILLER + "\n\nAt the end, my kitten fell ill and had to see the vet."
@@ -63,7 +63,7 @@ def test_no_answer_is_served_while_a_statements_passages_wait(proxy, embedder, m
 
 def test_eviction_leaves_no_vector_and_a_huge_message_has_a_bounded_number(stopped):
     proxy = stopped.start(memory={"max_memories": 1, "eviction": "fifo"})
-    proxy.remember(FILLER * 200)
+    proxy.remember(assistant(FILLER * 200))
     assert proxy.services.vectors.count() == MOST
     proxy.remember("Short.")
     assert proxy.services.vectors.count() == proxy.services.milvus.count() == 1
@@ -115,7 +115,10 @@ def test_a_database_of_revision_1_opens_whole(stopped, embedder):
     proxy = as_revision_1(stopped, embedder, [(ann, text, 2) for text in texts])
     proxy.wait_for_queue()
     assert list(proxy.memories(user_id="ann").values()) == texts
-    assert proxy.services.vectors.count() == proxy.services.milvus.count() == sum(len(spans(each)) for each in texts)
+    proxy.consolidate(user_id="ann")
+    needed = sum(len(spans(each["memory"])) for each in proxy.listed(user_id="ann"))
+    assert proxy.services.vectors.count() == proxy.services.milvus.count() == needed
+    eventually(lambda: proxy.facts(user_id="ann") and proxy.listed(user_id="ann", kind="summary"))
     assert proxy.search("car", user_id="ann")[0] == texts[0]
     assert set(proxy.search(ABOUT_ITS_END, user_id="ann", strategy="vector")[:2]) == {LONG, CHINESE}
 
@@ -125,4 +128,10 @@ def test_a_space_of_revision_1_is_read_without_a_portrait(stopped, embedder):
     asking = {"user": "ann", "memory": {"spaces": ["team"]}}
     assert proxy.chat("Name a river", **asking).memories == 0
     assert proxy.chat("Who is allergic to sesame?", **asking).memories == 1
-    assert proxy.api("DELETE", "/memories", space="team") == {"deleted": 2}
+    proxy.consolidate(space="team")
+    assert proxy.api("DELETE", "/memories", space="team") == {"deleted": 4}
+
+
+def test_a_portrait_of_revision_1_is_learned_anew(stopped, embedder):
+    proxy = as_revision_1(stopped, embedder, [(Owner("acme", "ann"), "I'm allergic to sesame", 3)])
+    assert proxy.chat("Name a river", user="ann").memories == 1

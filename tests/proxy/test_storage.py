@@ -48,11 +48,11 @@ def test_a_recall_saves_a_memory_from_eviction_even_across_a_restart(stopped, cl
     settings = {"memory": {"max_memories": 3, "eviction": policy}}
     proxy = stopped.start(**settings)
     for text in ("My cat is called Miso.", "My car is a Volvo.", "My flat has a balcony."):
-        proxy.remember(text)
-        proxy.remember(text, user_id="another")
+        proxy.add_documents(("", text))
+        proxy.add_documents(("", text), user_id="another")
         clock.advance(60)
     assert proxy.chat("Name of cat?", memory={"mode": "read-only"}).memories == 1
-    proxy.start(**settings).remember("My bicycle is green.")
+    proxy.start(**settings).add_documents(("", "My bicycle is green."))
     texts = list(proxy.memories().values())
     assert (len(texts), "My cat is called Miso." in texts, texts[-1]) == (3, kept, "My bicycle is green.")
     assert len(proxy.memories(user_id="another")) == 3

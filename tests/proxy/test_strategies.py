@@ -4,7 +4,7 @@ import pytest
 
 from graph_layer.retrieval import STRATEGIES
 from proxy.errors import StartupError
-from tests.harness import assistant, user
+from tests.harness import assistant, at, user
 from tests.upstream import Held, failure
 
 WITHOUT_LLM = [name for name in STRATEGIES if name != "agent"]
@@ -35,10 +35,6 @@ def stock(proxy):
 
 def results(proxy, query, **fields):
     return proxy.api("POST", "/search", {"query": query, **fields})["results"]
-
-
-def at(day, text):
-    return user(text) | {"created_at": f"{day}T12:00:00"}
 
 
 def test_the_graphs_strategies_follow_a_name_and_explain_the_path(proxy):

@@ -9,7 +9,7 @@ kind: what an object may look like, such as a place or a food.
 """
 
 from graph_layer.extraction.facts.causality import causes
-from graph_layer.extraction.facts.reading import Claim, claims
+from graph_layer.extraction.facts.reading import claims
 from graph_layer.extraction.facts.sincerity import asserted
 
-__all__ = ["Claim", "asserted", "causes", "claims"]
+__all__ = ["asserted", "causes", "claims"]

@@ -1,32 +1,19 @@
 """Applies the rules to each of the writer's own sentences."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from re import Match
 
 from graph_layer.extraction.facts.clauses import Clause, Sentence, clause
 from graph_layer.extraction.facts.grammar import Cue, Rule, Span, grammars, plain
 from graph_layer.extraction.facts.objects import objects
 from graph_layer.extraction.facts.sincerity import own_sentences
+from graph_layer.model import Claim
 
 MOST = 16
 MOST_SENTENCES = 40
 # These only stand in where no specific relation fits.
 _GENERAL = frozenset(("has", "uses", "does", "is", "event"))
 _WITHHELD = ("[secret]", "[deleted]")
-
-
-@dataclass(frozen=True, slots=True)
-class Claim:
-    subject: str
-    """Empty for the speaker."""
-    relation: str
-    object: str
-    """Words of the message. Empty only if it has ended."""
-    ended: bool = False
-    cue: Cue = ""
-    place: str = ""
-    """Of an event."""
 
 
 Placed = tuple[int, Claim]

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, bindparam, false, select
+from sqlalchemy import ColumnElement, bindparam, exists, false, select
 
 from graph_layer.documents import whole
 from graph_layer.importer import batches
 from graph_layer.model import Memory, Owner
 from proxy.backends.sql import items
-from proxy.backends.sql.memories import SqlMemories, memory_of
-from proxy.backends.sql.schema import blocks, entries, memories, owners, provenance, tombstones
+from proxy.backends.sql.memories import SqlMemories
+from proxy.backends.sql.rows import memory_of
+from proxy.backends.sql.schema import blocks, entries, memories, owners, provenance, requests, tombstones
 
 DISCARDED_AT_ONCE = 200
 
@@ -41,20 +42,42 @@ class Catalogue:
         """The passages of these documents or sources, including evicted ones that something came from."""
         return {row.derived for row in self._db.rows_in(select(provenance.c.derived), provenance.c.source, holders)}
 
-    def delete(self, owner: Owner, memory: Memory, now: float) -> int:
-        """Deletes a memory or document and all that came from it, for good. Says how many memories went."""
+    def owners(self, tenant: str) -> list[Owner]:
+        query = owners.select().filter_by(tenant=tenant).where(exists().where(memories.c.owner == owners.c.id))
+        return [Owner(tenant, row.name, row.kind) for row in self._db.rows(query.order_by(owners.c.name))]
+
+    def everyone(self) -> list[Owner]:
+        return [Owner(row.tenant, row.name, row.kind) for row in self._db.rows(owners.select())]
+
+    def show_portrait(self, owner: Owner, shown: bool) -> None:
+        """No answer that was made the other way is served again."""
         with self._store.transaction(owner):
-            doomed = items.derived_from(self._db, [memory.id])
-            said = self._db.rows_in(select(memories.c.owner, memories.c.text_digest), memories.c.id, doomed)
-            rows = [{"owner": holder, "text_digest": text_digest} for holder, text_digest in set(said)]
-            same = tombstones.delete().filter_by(owner=bindparam("owner"), text_digest=bindparam("text_digest"))
-            self._db.run(same, rows)
-            self._db.run(tombstones.insert().values(deleted_at=now), rows)
-            # An entry made with memory off has no provenance, but may hold the same words.
-            items.remove_entries_where(self._db, *_entries_of(owner), entries.c.question == memory.text)
-            removed = self._remove(doomed)
+            if self._store.shows_portrait(owner.id) == shown:
+                return
+            self._db.run(owners.update().filter_by(id=owner.id).values(portrait=shown))
+            items.remove_entries_where(self._db, *_entries_of(owner), entries.c.basis.is_not(None))
+            self._store.raise_version(owner.id)
+
+    def descendants(self, ids: Collection[str], spared: Collection[str] = ()) -> set[str]:
+        return items.derived_from(self._db, ids, spared)
+
+    def erase(self, owner: Owner, ids: Collection[str], rewritten: Collection[Memory], now: float) -> int:
+        query = select(memories.c.owner, memories.c.text_digest).where(memories.c.kind.in_(("message", "document")))
+        said = self._db.rows_in(query, memories.c.id, {*ids, *(each.id for each in rewritten)})
+        rows = [{"owner": holder, "text_digest": text_digest} for holder, text_digest in set(said)]
+        same = tombstones.delete().filter_by(owner=bindparam("owner"), text_digest=bindparam("text_digest"))
+        self._db.run(same, rows)
+        self._db.run(tombstones.insert().values(deleted_at=now), rows)
+        # An entry made with memory off has no provenance, but may hold the same words.
+        texts = [each.text for each in rewritten if each.text]
+        items.remove_entries_where(self._db, *_entries_of(owner), entries.c.question.in_(texts))
+        return self._remove(set(ids))
+
+    def drop_answers(self, memory_id: str) -> None:
+        items.remove_entries(self._db, entries.c.id, self.parts([memory_id]))
+
+    def scrub(self) -> None:
         self._db.scrub()
-        return removed
 
     def discard(self, ids: Collection[str]) -> None:
         """Deletes memories that were replaced, and all that came from them. Their words may come again."""
@@ -72,6 +95,8 @@ class Catalogue:
             items.remove_entries_where(self._db, *_entries_of(owner))
             items.remove_blocks_where(self._db, blocks.c.owner == owner.id)
             self._db.run(tombstones.delete().filter_by(owner=owner.id))
+            if owner.kind == "user":
+                self._db.run(requests.delete().filter_by(tenant=owner.tenant, user=owner.name))
             version = self._store.raise_version(owner.id)
             self._db.run(owners.update().filter_by(id=owner.id).values(cleared=version))
         self._db.scrub()

@@ -54,12 +54,12 @@ def derive(db: Database, derived: str, sources: Collection[str]) -> None:
     db.run(provenance.insert(), [{"source": source, "derived": derived} for source in new])
 
 
-def derived_from(db: Database, ids: Collection[str]) -> set[str]:
+def derived_from(db: Database, ids: Collection[str], spared: Collection[str] = ()) -> set[str]:
     """The memories themselves, and everything that came from them, however indirectly."""
     found, latest = set(ids), set(ids)
     while latest:
         rows = db.rows_in(select(provenance.c.derived), provenance.c.source, latest)
-        latest = {row.derived for row in rows} - found
+        latest = {row.derived for row in rows} - found - {*spared}
         found |= latest
     return found
 

@@ -3,25 +3,30 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
-from typing import Any
 
-from sqlalchemy import Row, bindparam, exists, func, select
+from sqlalchemy import bindparam, exists, func, select
 
 from cache_policies.eviction import Usage
 from cache_policies.keys import digest
 from cache_policies.ports import Changes, Vector
-from graph_layer.model import Block, Edge, Memory, Node, Owner, Telling, passage_ids, passage_texts
+from graph_layer.evolution.relations import timeline
+from graph_layer.model import Block, Edge, Memory, Node, Owner, passage_ids, passage_texts
 from proxy.backends.sql import change_log, items
 from proxy.backends.sql.database import Database
-from proxy.backends.sql.schema import blocks, edges, jobs, memories, owners, tombstones
+from proxy.backends.sql.jobs import SqlJobs
+from proxy.backends.sql.rows import columns_of, edge_columns, edge_of, memory_of
+from proxy.backends.sql.schema import blocks, edges, jobs, memories, owners, provenance, tombstones
 from proxy.backends.sql.vectors import EMBED, SqlVectors
 
-_FIELDS = [field.name for field in fields(Memory) if field.name in memories.c]
 _VERSION = select(owners.c.version).where(owners.c.id == bindparam("owner"))
 _CLEARED = select(owners.c.cleared).where(owners.c.id == bindparam("owner"))
+_PORTRAIT = select(owners.c.portrait).where(owners.c.id == bindparam("owner"))
+_TIMELINE = memories.select().filter_by(timeline=bindparam("line")).order_by(memories.c.position.desc())
+_DERIVED = select(memories).join(provenance, provenance.c.derived == memories.c.id)
+_SAME_EDGE = [edges.c[name] == bindparam(name) for name in ("source", "kind", "target")]
+_UPDATE = memories.update().where(memories.c.owner == bindparam("holder"), memories.c.id == bindparam("item"))
 _BY_IDENTITY = memories.select().filter_by(owner=bindparam("owner"), identity=bindparam("identity"))
 _LATEST = (
     select(edges.c.source)
@@ -31,15 +36,10 @@ _LATEST = (
 )
 
 
-def memory_of(row: Row[Any]) -> Memory:
-    values = {name: getattr(row, name) for name in _FIELDS}
-    values.update(telling=Telling(row.telling), order=row.position)
-    return Memory(**values)
-
-
 class SqlMemories:
     def __init__(self, db: Database, vectors: SqlVectors) -> None:
         self.db = db
+        self.jobs = SqlJobs(db)
         self._vectors = vectors
 
     @contextmanager
@@ -75,7 +75,7 @@ class SqlMemories:
                 links = self.db.rows_in(edges.select(), edges.c.source, ids)
             leaving = defaultdict(list)
             for link in links:
-                leaving[link.source].append(Edge(link.kind, link.target))
+                leaving[link.source].append(edge_of(link))
             return {
                 row.id: Node(memory_of(row), tuple(leaving[row.id]), items.usage_of(row))
                 for row in sorted(rows, key=lambda row: row.position)
@@ -101,13 +101,36 @@ class SqlMemories:
         rows = self.db.rows_in(memories.select().filter_by(owner=owner), memories.c.text_digest, digests)
         return [memory_of(row) for row in rows]
 
+    def derived(self, owner: str, sources: Collection[str]) -> list[Memory]:
+        rows = self.db.rows_in(_DERIVED, provenance.c.source, sources)
+        return [memory_of(row) for row in {row.id: row for row in rows if row.owner == owner}.values()]
+
+    def timeline(self, owner: str, line: Sequence[str | None], most: int) -> list[Memory]:
+        return [memory_of(row) for row in self.db.rows(_TIMELINE.limit(most), line=self._line(owner, line))]
+
+    def mentioning(self, owner: str, hub: str, most: int) -> list[Memory]:
+        query = select(edges.c.source).filter_by(owner=owner, target=hub).order_by(edges.c.position.desc()).limit(most)
+        return list(self.get(owner, [row.source for row in self.db.rows(query)]).values())
+
+    def edge(self, source: str, kind: str, target: str) -> Edge | None:
+        rows = self.db.rows(edges.select().where(*_SAME_EDGE), source=source, kind=kind, target=target)
+        return next(map(edge_of, rows), None)
+
+    def usage(self, owner: str) -> Iterable[tuple[Memory, Usage]]:
+        return ((memory_of(row), items.usage_of(row)) for row in self.db.rows(memories.select().filter_by(owner=owner)))
+
+    def shows_portrait(self, owner: str) -> bool:
+        return self.db.value(_PORTRAIT, owner=owner) is not False
+
     def latest(self, owner: str, conversation: str) -> str | None:
         found: str | None = self.db.value(_LATEST, owner=owner, target=f"conversation:{conversation}")
         return found
 
     def awaits_vectors(self, owner: str, version: int, ignored: Collection[str]) -> bool:
         query = select(memories.c.id).join(jobs, (jobs.c.item == memories.c.id) & (jobs.c.kind == EMBED))
-        rows = self.db.rows(query.where(memories.c.owner == owner, memories.c.stated > version))
+        rows = self.db.rows(
+            query.where(memories.c.owner == owner, memories.c.stated > version, memories.c.kind != "fact")
+        )
         return any(row.id not in ignored for row in rows)
 
     def vectors(self, owner: str, texts: Collection[str]) -> dict[str, Vector]:
@@ -123,8 +146,8 @@ class SqlMemories:
 
     def add(self, owner: str, node: Node, identity: str, vectors: Sequence[Vector], sources: Collection[str]) -> None:
         memory = node.memory
-        row = {name: getattr(memory, name) for name in _FIELDS} | items.usage_columns(node.usage)
-        row |= {"owner": owner, "identity": identity, "text_digest": self.text_digest(owner, memory.text)}
+        row = columns_of(memory) | self._keys(owner, memory) | items.usage_columns(node.usage)
+        row |= {"owner": owner, "identity": identity}
         self.db.run(memories.insert(), [row])
         self._link(owner, memory.id, node.edges)
         self._vectors.add(memory.id, owner, vectors, len(passage_ids(memory.id, memory.text)))
@@ -133,12 +156,33 @@ class SqlMemories:
     def update(
         self, owner: str, memory: Memory, new_edges: Collection[Edge] = (), sources: Collection[str] = (), /
     ) -> None:
-        values = {"created_at": memory.created_at, "stated": memory.stated, "current": memory.current}
-        self.db.run(memories.update().filter_by(owner=owner, id=memory.id).values(values))
-        for edge in new_edges:
-            self.db.run(edges.delete().filter_by(source=memory.id, kind=edge.kind, target=edge.target))
-        self._link(owner, memory.id, new_edges)
+        values = {name: value for name, value in columns_of(memory).items() if name not in ("id", "text")}
+        self.db.run(_UPDATE, [values | {"holder": owner, "item": memory.id}])
+        self._link(owner, memory.id, new_edges, replacing=True)
         items.derive(self.db, memory.id, set(sources) - {memory.id})
+
+    def rewrite(self, owner: str, memory: Memory, names: Collection[Edge], vectors: Sequence[Vector]) -> None:
+        for old in self.get(owner, [memory.id]).values():
+            self._vectors.remove(passage_ids(old.id, old.text))
+            # A message's identity is a hash of its text.
+            values = self._keys(owner, memory) | ({"identity": memory.id} if memory.kind == "message" else {})
+            self.db.run(_UPDATE, [values | {"text": memory.text, "holder": owner, "item": memory.id}])
+            self.db.run(edges.delete().filter_by(source=memory.id).where(edges.c.kind.in_(("mentions", "at"))))
+            self._vectors.add(memory.id, owner, vectors, len(passage_ids(memory.id, memory.text)))
+            self.update(owner, memory, names, (*memory.sources, *(memory.outline.parts if memory.outline else ())))
+
+    def link(self, owner: str, links: Iterable[tuple[str, Edge]]) -> None:
+        latest = {(source, edge.kind, edge.target): edge for source, edge in links}
+        held = self.get(owner, {end for source, _, target in latest for end in (source, target)})
+        for (source, _, target), edge in latest.items():
+            if source in held and (target in held or ":" in target):
+                self._link(owner, source, [edge], replacing=True)
+
+    def prune(self, now: float) -> None:
+        with self.db.write():
+            faded = self.db.rows(select(edges.c.source, edges.c.owner).where(edges.c.fades_at < now))
+            self.db.run(edges.delete().where(edges.c.fades_at < now))
+            change_log.log(self.db, "memory", {(row.source, row.owner) for row in faded})
 
     def save_usage(self, owner: str, usage: Mapping[str, Usage]) -> None:
         items.save_usage(self.db, memories.c.id, usage, memories.c.owner == owner)
@@ -183,7 +227,16 @@ class SqlMemories:
         """Keyed, since a tombstone keeps it after the text is gone."""
         return digest([owner, text], self.db.secret)
 
-    def _link(self, owner: str, source: str, links: Collection[Edge]) -> None:
-        rows = [{"owner": owner, "source": source, "kind": edge.kind, "target": edge.target} for edge in links]
+    def _keys(self, owner: str, memory: Memory) -> dict[str, str | None]:
+        line = self._line(owner, timeline(memory.name, memory.claim)) if memory.claim else None
+        return {"text_digest": self.text_digest(owner, memory.text), "timeline": line}
+
+    def _line(self, owner: str, line: Sequence[str | None]) -> str:
+        return digest([owner, *line], self.db.secret)
+
+    def _link(self, owner: str, source: str, links: Collection[Edge], replacing: bool = False) -> None:
+        rows = [{"owner": owner, "source": source} | edge_columns(edge) for edge in links]
+        if replacing:
+            self.db.run(edges.delete().where(*_SAME_EDGE), rows)
         self.db.run(edges.insert(), rows)
         change_log.log(self.db, "memory", [(source, owner)])

@@ -14,9 +14,10 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    true,
 )
 
-REVISION = "2"
+REVISION = "3"
 
 metadata = MetaData()
 
@@ -59,6 +60,7 @@ owners = Table(
     _required("name"),
     _required("version", BigInteger),
     _required("cleared", BigInteger),
+    _required("portrait", Boolean, server_default=true()),
 )
 
 memories = Table(
@@ -79,7 +81,12 @@ memories = Table(
     _required("stated", BigInteger),
     _required("current", Boolean),
     *_usage(),
+    # A fact's, as a keyed hash.
+    Column("timeline", Text),
+    # JSON: the fields of a `Memory` that have no column, where they differ from their defaults.
+    Column("details", Text),
     UniqueConstraint("owner", "identity"),
+    Index("memories_by_timeline", "timeline", "position"),
     Index("memories_by_owner", "owner", "position"),
     Index("memories_by_text", "owner", "text_digest"),
     Index("memories_by_version", "owner", "stated"),
@@ -94,6 +101,9 @@ edges = Table(
     _required("source"),
     _required("kind"),
     _required("target"),
+    Column("weight", Double),
+    Column("used_at", Double),
+    Column("fades_at", Double, index=True),
     UniqueConstraint("source", "kind", "target"),
     Index("edges_by_target", "owner", "target", "position"),
     sqlite_autoincrement=True,
@@ -118,6 +128,7 @@ provenance = Table(
     _required("derived", primary_key=True, index=True),
 )
 
+# Keyed hashes of what an owner deleted, and of the answers that a tenant rated bad.
 tombstones = Table(
     "tombstones",
     metadata,
@@ -178,9 +189,29 @@ jobs = Table(
     _required("kind"),
     _required("item"),
     _required("attempts", Integer),
+    Column("owner", Text),
+    Column("due", Double),
     UniqueConstraint("item", "kind"),
-    Index("jobs_in_turn", "attempts", "position"),
+    Index("jobs_in_turn", "kind", "attempts", "position"),
+    Index("jobs_by_owner", "owner", "kind", "attempts", "position"),
     sqlite_autoincrement=True,
+)
+
+requests = Table(
+    "requests",
+    metadata,
+    _required("id", primary_key=True),
+    *(_required(name) for name in ("tenant", "cache", "reason")),
+    *(Column(name, Text) for name in ("user", "entry", "basis", "answer", "rating")),
+    _required("created_at", Double, index=True),
+)
+
+counters = Table(
+    "counters",
+    metadata,
+    _required("tenant", primary_key=True),
+    _required("name", primary_key=True),
+    _required("value", BigInteger),
 )
 
 # Which items were written or removed, in order. Every projection catches up by reading this.

@@ -26,6 +26,7 @@ class Shelved:
 
 @dataclass(frozen=True)
 class EmbedJob:
+    number: int
     item: str
     shelf: str
     texts: list[str]
@@ -61,6 +62,13 @@ class SqlVectors:
         self.db.run(vectors.insert(), [{"item": key, "shelf": shelf, "vector": each} for key, each in data.items()])
         change_log.log(self.db, "vector", [(key, shelf) for key in data])
 
+    def remove(self, items: Collection[str]) -> None:
+        """With the work of making them."""
+        shelved = self.db.rows_in(select(vectors.c.item, vectors.c.shelf), vectors.c.item, items)
+        change_log.log(self.db, "vector", [(row.item, row.shelf) for row in shelved])
+        self.db.run_in(vectors.delete(), vectors.c.item, items)
+        self.db.run_in(jobs.delete().filter_by(kind=EMBED), jobs.c.item, items)
+
     def count(self, shelf: str | None = None) -> int:
         return int(self.db.value(_COUNT if shelf is None else _COUNT_ON_SHELF, shelf=shelf))
 
@@ -74,26 +82,26 @@ class SqlVectors:
     def since(self, shelf: str | None, position: int | None) -> Changes[Shelved]:
         return change_log.since(self.db, "vector", shelf, position, lambda items: self.get(shelf, items))
 
-    def waiting(self, limit: int) -> list[EmbedJob]:
+    def waiting(self, limit: int, owner: str | None = None) -> list[EmbedJob]:
         """Work that has failed comes last, so that it holds nothing up."""
         shelf = func.coalesce(memories.c.owner, entries.c.scope)
         query = (
-            select(jobs.c.item, shelf, memories.c.name, memories.c.text, entries.c.question)
+            select(jobs.c.position, jobs.c.item, shelf, memories.c.name, memories.c.text, entries.c.question)
             .outerjoin(memories, memories.c.id == jobs.c.item)
             .outerjoin(entries, entries.c.id == jobs.c.item)
-            .where(jobs.c.kind == EMBED)
+            .where(jobs.c.kind == EMBED, *([memories.c.owner == owner] if owner else []))
             .order_by(jobs.c.attempts, jobs.c.position)
             .limit(limit)
         )
         return [
-            EmbedJob(item, shelf, [question] if text is None else passage_texts(name, text))
-            for item, shelf, name, text, question in self.db.rows(query)
+            EmbedJob(number, item, shelf, [question] if text is None else passage_texts(name, text))
+            for number, item, shelf, name, text, question in self.db.rows(query)
         ]
 
     def finish(self, job: EmbedJob, made: Sequence[Vector]) -> None:
         with self.db.write():
-            # The job is gone if its item was deleted meanwhile.
-            if self.db.run(jobs.delete().filter_by(item=job.item, kind=EMBED)):
+            # The job is gone if its item was deleted or edited meanwhile.
+            if self.db.run(jobs.delete().filter_by(position=job.number)):
                 self.db.run(vectors.delete().filter_by(item=job.item))
                 self.add(job.item, job.shelf, made)
 

@@ -1,0 +1,41 @@
+"""Merges statements that differ only in case, punctuation or idle words.
+
+Both stay as they were said. The latest stands for the others in every recall, and they are deleted together.
+"""
+
+import re
+from dataclasses import replace
+
+from cache_policies.language import fold, words
+from graph_layer.evolution import LISTS
+from graph_layer.evolution.revision import Changed, Revision
+from graph_layer.graph import MemoryGraph
+from graph_layer.model import Memory
+from graph_layer.word_index import terms
+
+COMPARED = 50
+
+
+def sameness(graph: MemoryGraph, memory: Memory) -> tuple[object, ...] | None:
+    """Equal for duplicates. "I ran today" on two days is two things, and "It's 481" depends on its conversation."""
+    row, text = graph.table.rows[memory.id], fold(memory.text)
+    if not (memory.is_statement and memory.current) or len(terms(text)) < 2:
+        return None
+    said = (word for word in words(text) if word not in LISTS.words("idle"))
+    signs = re.findall(r"[^\w\s.,!'\"。、]|(?<=\d)[.,](?=\d)", text)
+    return memory.name, *said, *signs, *(each.label for each in graph.table.periods.get(row, ()))
+
+
+def merge(changed: Changed, revision: Revision) -> None:
+    graph, table = changed.graph, changed.graph.table
+    for memory in changed.statements:
+        if not (key := sameness(graph, memory)):
+            continue
+        rows = graph.words.rows(min(terms(memory.text), key=graph.words.count))[-COMPARED:]
+        alike = (table.memories[row] for row in rows if len(table.memories[row].text) < 2 * len(memory.text))
+        same = {memory, *(each for each in alike if sameness(graph, each) == key)}
+        *earlier, latest = sorted(same, key=lambda each: (each.created_at, each.stated, each.order))
+        sources = {source for each in same for source in each.sources} | {each.id for each in earlier}
+        if (merged := tuple(sorted(sources - {latest.id}))) != latest.sources:
+            revision.memories[latest.id] = replace(latest, sources=merged)
+            revision.memories |= {each.id: replace(each, sources=()) for each in earlier if each.sources}

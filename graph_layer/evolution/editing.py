@@ -1,0 +1,167 @@
+"""Edits and deletions. Both follow provenance, so that the old words are left nowhere."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Protocol
+from uuid import uuid4
+
+from cache_policies.language import sentences
+from cache_policies.ports import Clock, Vector
+from graph_layer.evolution.facts import Facts, claims_of
+from graph_layer.evolution.relations import reworded
+from graph_layer.evolution.summaries import without, written
+from graph_layer.extraction.facts import claims
+from graph_layer.extraction.statements import telling
+from graph_layer.model import ENTITY, Claim, Edge, Memory, Owner, Telling, passage_texts
+from graph_layer.store import UPKEEP, MemoryStore
+
+DELETED = "[deleted]"
+
+
+class Eraser(Protocol):
+    def descendants(self, ids: Collection[str], spared: Collection[str] = ()) -> set[str]:
+        """These, and every memory, block and entry that came from them, other than by way of the spared."""
+
+    def erase(self, owner: Owner, ids: Collection[str], rewritten: Collection[Memory], now: float) -> int:
+        """Removes these items, and keeps their texts and those of `rewritten` from being learned again.
+
+        Says how many memories went.
+        """
+
+    def drop_answers(self, memory_id: str) -> None:
+        """Removes the cached answers that had it in their prompt."""
+
+    def scrub(self) -> None:
+        """After the transaction: removes whatever copies the database still has."""
+
+
+@dataclass(frozen=True)
+class Editor:
+    store: MemoryStore
+    eraser: Eraser
+    facts: Facts
+    embed_all: Callable[[Iterable[str]], list[Vector]]
+    clock: Clock
+
+    def delete(self, owner: Owner, memory: Memory) -> int:
+        """Says how many memories went."""
+        with self.store.transaction(owner):
+            memory = self.store.get(owner.id, [memory.id]).get(memory.id, memory)
+            count = self._unsay(owner, memory) if memory.claim else 0
+            count += self._erase(owner, memory)
+        self.eraser.scrub()
+        return count
+
+    def edit(self, owner: Owner, memory: Memory, text: str) -> None:
+        """`text` is already `remembered`. The memory keeps its id, its time and its place."""
+        vectors = self.embed_all(passage_texts(memory.name, text))
+        with self.store.transaction(owner):
+            if (old := self.store.get(owner.id, [memory.id]).get(memory.id)) is None or old.text == text:
+                return
+            new = replace(old, text=text, stated=self.store.raise_version(owner.id), sources=())
+            if old.claim:
+                keeps_value = _value(old).search(text)
+                if not keeps_value:
+                    self._unsay(owner, old)
+                new = replace(new, claim=_edited(old.claim, text), sources=old.sources if keeps_value else ())
+            elif old.outline:
+                new = written(old, replace(old.outline, quotes=(), parts=(), prose=text))
+            elif old.role == "user":
+                own = owner.kind == "user" and not old.name
+                new = replace(new, telling=min(telling(text), Telling.STANDING if own else Telling.PERSONAL))
+            self._erase(owner, old, replace(new, stated=new.stated if new.telling else 0), vectors)
+            if new.kind == "message":
+                self.facts.learn(owner.id, new, claims_of(owner, new), {})
+        self.eraser.scrub()
+
+    def flag(self, owner: Owner, memory: Memory, pinned: bool | None, portrait: bool | None) -> None:
+        with self.store.transaction(owner):
+            version = self.store.raise_version(owner.id)
+            for each in self.store.get(owner.id, [memory.id]).values():
+                new = each if pinned is None else replace(each, pinned=pinned)
+                if portrait is not None:
+                    new = replace(new, telling=Telling.STANDING if portrait else Telling.PERSONAL, stated=version)
+                self.store.update(owner.id, new)
+                if new.telling < each.telling:
+                    self.eraser.drop_answers(each.id)
+
+    def note(self, owner: Owner, text: str) -> Memory:
+        """Adds a line to the portrait, in the user's own words."""
+        vectors = dict(zip(texts := passage_texts(None, text), self.embed_all(texts), strict=True))
+        with self.store.transaction(owner):
+            note_id, version = uuid4().hex, self.store.raise_version(owner.id)
+            note = Memory(note_id, "fact", "user", None, text, note_id, self.clock(), Telling.STANDING, version)
+            return self.facts.put(owner.id, replace(note, claim=Claim("", "note", text)), vectors)
+
+    def _unsay(self, owner: Owner, fact: Memory) -> int:
+        """Takes a fact's value out of the messages that gave it. One that said nothing else goes whole."""
+        value, count = _value(fact), 0
+        others = [each for each in self.facts.of(owner.id, fact.sources) if not value.search(each.text)]
+        spared = {fact.id, *(each.id for each in others)}
+        for source in fact.sources:
+            # An evicted message has left quotations and replies.
+            held = self.store.get(owner.id, [source]).get(source) or fact.blank(source, "message", "")
+            masked = value.sub(DELETED, held.text)
+            says_more = len(sentences(held.text)) > 1 or any(source in each.sources for each in others)
+            kept = replace(held, text=masked, sources=()) if says_more and masked != held.text else None
+            count += self._erase(owner, held, kept, spared=spared)
+        return count
+
+    def _erase(
+        self,
+        owner: Owner,
+        old: Memory,
+        new: Memory | None = None,
+        vectors: list[Vector] | None = None,
+        spared: Collection[str] = (),
+    ) -> int:
+        """Removes a memory, or replaces it by `new`, and removes or mends all that came from it."""
+        unquoted = old.sources if old.outline else ()
+        roots = {old.id, *(each.id for each in self.store.derived(owner.id, unquoted) if each.outline)}
+        reached = self.eraser.descendants(roots)
+        facts = [each for each in self.store.get(owner.id, reached - {old.id}).values() if each.claim]
+        # What another message says too is still so.
+        spared = {*spared, *(each.id for each in facts if not reached.issuperset(each.sources))}
+        doomed = self.eraser.descendants(roots, spared)
+        found = self.store.get(owner.id, doomed).values()
+        gone = doomed - {each.id for each in found if each.outline and each.id != old.id}
+        mended = [without(each, {*gone, *unquoted}) for each in found if each.id not in gone]
+        mended = [each for each in mended if each.text]
+        kept = {each.id for each in (*mended, *([new] if new else ()))}
+        count = self.eraser.erase(owner, doomed - kept, [old], self.clock())
+        for each in mended:
+            self.store.rewrite(owner.id, each, (), ())
+        for each in facts:
+            if each.id in spared:
+                self.store.update(
+                    owner.id, replace(each, sources=tuple(s for s in each.sources if s not in doomed - kept))
+                )
+        if new:
+            self._rewrite(owner.id, new, vectors or [])
+        for each in (*(each for each in found if each.claim), *([new] if new and new.claim else ())):
+            self.facts.resettle(owner.id, each)
+        self.store.raise_version(owner.id)
+        return count
+
+    def _rewrite(self, owner: str, memory: Memory, vectors: list[Vector]) -> None:
+        names = () if memory.outline else self.facts.entities(memory.text)
+        edges = self.facts.edges(memory) if memory.claim else [Edge("mentions", ENTITY + name) for name in names]
+        self.store.undelete(owner, [memory.text])
+        self.store.rewrite(owner, memory, edges, vectors)
+        if memory.kind == "message" and memory.role == "user":
+            self.facts.mark(owner, [memory.id])
+            self.store.jobs.add(owner, UPKEEP, [memory.id], self.clock())
+
+
+def _value(fact: Memory) -> re.Pattern[str]:
+    """As a whole word, in any case."""
+    value = re.escape(fact.fact.object or fact.text)
+    return re.compile(rf"(?<![a-z0-9]){value}(?![a-z0-9])", re.IGNORECASE)
+
+
+def _edited(claim: Claim, text: str) -> Claim:
+    """The new text may read as the fact did, or be a statement. Failing both, all of it is the value."""
+    if value := reworded(claim, text):
+        return replace(claim, object=value, place="")
+    return next(iter(claims(text)), replace(claim, object=text, place=""))

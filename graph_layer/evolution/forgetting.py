@@ -1,0 +1,32 @@
+"""Forgetting by the clock, which happens only if the operator asks for it."""
+
+import math
+from dataclasses import dataclass
+from random import Random
+
+from cache_policies.eviction import Usage
+from graph_layer.model import Memory, Telling
+
+
+@dataclass(frozen=True)
+class Forgetting:
+    time_scale: float
+    """The seconds in which retention falls to 1/e at a strength of 1."""
+    floor: float = 0
+    seed: int | None = None
+    """If set, a memory is kept with the chance of its retention, as in MemoryBank."""
+
+    @property
+    def active(self) -> bool:
+        return self.floor > 0 or self.seed is not None
+
+    def retention(self, usage: Usage, now: float) -> float:
+        return math.exp(-max(now - usage.used_at, 0) / (self.time_scale * (usage.importance + usage.uses)))
+
+    def forgets(self, memory: Memory, usage: Usage, now: float) -> bool:
+        in_portrait = memory.kind == "fact" and memory.telling is Telling.STANDING and memory.current
+        if memory.pinned or in_portrait or memory.kind in ("summary", "document"):
+            return False
+        # One draw for each rest between recalls, so that the odds do not depend on how often this is asked.
+        draw = 0 if self.seed is None else Random(f"{self.seed} {usage.uses} {memory.text}").random()
+        return self.retention(usage, now) < max(self.floor, draw)

@@ -1,0 +1,64 @@
+"""What use and feedback teach the graph: a path just taken is easier, and what is recalled together is joined."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+from cache_policies.ports import Clock
+from graph_layer.model import Basis, Edge, EdgeKind, Owner
+from graph_layer.store import MemoryStore
+
+DAY = 86_400
+# A learned edge is pruned when it has rested this long, times its weight.
+LIFETIME = 90 * DAY
+JOINED, SHORTCUT_STEP, STRONGEST_SHORTCUT = 3, 0.15, 0.75
+RATINGS = {None: 1.0, "good": 1.25, "bad": 0.7}
+LIGHTEST, HEAVIEST = 0.3, 2.0
+
+
+def learned(kind: EdgeKind, target: str, weight: float, now: float, used: bool = True) -> Edge:
+    """A `used` edge only weighs the link that it lies along. At 1 it has nothing to say once it has rested."""
+    lifetime = LIFETIME * weight if kind != "used" else DAY if weight == 1 else LIFETIME
+    return Edge(kind, target, weight, now if used else 0, now + lifetime)
+
+
+@dataclass(frozen=True)
+class Reinforcement:
+    store: MemoryStore
+    clock: Clock
+
+    def use(self, owner: Owner, basis: Basis) -> None:
+        now = self.clock()
+        with self.store.transaction(owner):
+            held = self.store.get(owner.id, basis.memories)
+            leading = [each for each in basis.memories if each in held and held[each].is_statement][:JOINED]
+            links = []
+            for first, second in combinations(sorted(leading), 2):
+                known = self.store.edge(first, "shortcut", second)
+                weight = min((known.weight if known else 0) + SHORTCUT_STEP, STRONGEST_SHORTCUT)
+                links.append((first, learned("shortcut", second, weight, now, used=False)))
+            for ends in (sorted((source, target)) for source, kind, target in basis.paths if kind == "inferred"):
+                for source, target in (ends, ends[::-1]):
+                    if (known := self.store.edge(source, "inferred", target)) and known.fades_at:
+                        links.append((source, learned("inferred", target, known.weight, now, used=False)))
+            self.store.link(owner.id, [*links, *self._weighed(basis, 1, used=True)])
+
+    def rate(self, owner: Owner, basis: Basis, before: str | None, rating: str) -> None:
+        """A second rating takes the place of the first. One user's rating changes nothing in a space."""
+        factor = RATINGS[rating] / RATINGS[before]
+        with self.store.transaction(owner):
+            for memory in self.store.get(owner.id, basis.memories).values():
+                self.store.update(owner.id, replace(memory, weight=_within(memory.weight * factor)))
+            for reply in self.store.get(owner.id, [basis.reply] if basis.reply and rating == "bad" else []).values():
+                self.store.update(owner.id, replace(reply, current=False))
+            self.store.link(owner.id, self._weighed(basis, factor, used=rating == "good"))
+            self.store.raise_version(owner.id)
+
+    def _weighed(self, basis: Basis, factor: float, used: bool) -> Iterable[tuple[str, Edge]]:
+        for source, target in {(source, target) for source, _, target in basis.paths}:
+            known = self.store.edge(source, "used", target)
+            yield source, learned("used", target, _within((known.weight if known else 1) * factor), self.clock(), used)
+
+
+def _within(weight: float) -> float:
+    return round(min(max(weight, LIGHTEST), HEAVIEST), 4)

@@ -1,0 +1,135 @@
+"""MemoryBank's summaries (arXiv 2305.10250), made of quotations: of each topic and day, then each month, then all.
+
+A summary keeps its quotations, so it is brought up to date from what is new alone, and outlives its sources.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from itertools import groupby
+from uuid import uuid4
+
+from graph_layer.evolution.revision import Changed, Revision
+from graph_layer.evolution.topics import topic_of
+from graph_layer.extraction.facts import asserted
+from graph_layer.extraction.statements import telling
+from graph_layer.graph import MemoryGraph
+from graph_layer.model import TOPIC, Level, Memory, Outline, Quote, Telling, day_of, spoken
+from graph_layer.word_index import terms
+
+QUOTES: dict[Level, int] = {"topic": 8, "day": 10, "month": 12, "overall": 12}
+LONGEST_QUOTE, QUOTES_OF_MESSAGE, SENTENCES_READ = 200, 2, 30
+# A quotation so much later is worth one more.
+NEWER = 180 * 86_400
+
+Place = tuple[Level, str]
+
+
+def places_of(graph: MemoryGraph, memory: Memory) -> list[Place]:
+    """The summaries that a message belongs in, lowest first."""
+    day, topic = day_of(memory.created_at), topic_of(graph, memory.id)
+    places: list[Place] = [("day", day), ("month", day[:7]), ("overall", "")]
+    return [("topic", topic), *places] if topic else places
+
+
+def summarise(changed: Changed, revision: Revision) -> None:
+    graph, drafts = changed.graph, dict[Place, Memory]()
+    for stale in (each for each in changed.memories if each.outline and not each.current):
+        lapsed = {each for each in stale.sources if each in graph.memories and not graph.memories[each].current}
+        drafts[stale.summary.level, stale.summary.key] = without(stale, lapsed)
+
+    def known(place: Place) -> Memory | None:
+        return drafts.get(place) or graph.summaries.get(place)
+
+    def extend(place: Place, quotes: Iterable[Quote], parts: Iterable[Memory] = ()) -> None:
+        summary = known(place) or _empty(place)
+        held = [*filter(None, map(graph.memories.get, summary.summary.parts)), *parts]
+        chosen = _choose([*summary.summary.quotes, *quotes], QUOTES[place[0]])
+        used = (each.id for each in held if not {quote.source for quote in chosen}.isdisjoint(each.sources))
+        if chosen:
+            drafts[place] = written(summary, replace(summary.summary, quotes=chosen, parts=tuple(dict.fromkeys(used))))
+
+    for place, members in _members(changed, revision).items():
+        extend(place, [quote for each in members for quote in _quotes(graph, each)])
+    for (level, key), lower in list(drafts.items()):
+        if level == "day":
+            days = list(filter(None, (known(("day", f"{key[:7]}-{day:02}")) for day in range(1, 32))))
+            if len(days) > 1:
+                fresh = [lower] if known(("month", key[:7])) else days
+                extend(("month", key[:7]), [quote for each in fresh for quote in each.summary.quotes], fresh)
+    for (level, key), lower in list(drafts.items()):
+        if level in ("topic", "month") or (level == "day" and not known(("month", key[:7]))):
+            extend(("overall", ""), lower.summary.quotes, [lower])
+    revision.memories |= {each.id: each for each in drafts.values() if each != graph.memories.get(each.id)}
+
+
+def without(summary: Memory, gone: Collection[str]) -> Memory:
+    """Nothing says which of a model's words came from where, so they all go."""
+    quotes = tuple(each for each in summary.summary.quotes if each.source not in gone)
+    parts = tuple(each for each in summary.summary.parts if each not in gone)
+    return replace(written(summary, replace(summary.summary, quotes=quotes, parts=parts, prose="")), current=True)
+
+
+def written(summary: Memory, outline: Outline) -> Memory:
+    """Its prose, if any, and then the quotations that this does not cover, under their days."""
+    quotes = [each for each in outline.quotes if not outline.prose or each.order > outline.covers]
+    days = groupby(quotes, lambda each: day_of(each.said_at))
+    lines = [outline.prose, *(f"{day}: " + " | ".join(each.text for each in listed) for day, listed in days)]
+    return replace(
+        summary,
+        text="\n".join(filter(None, lines)),
+        created_at=max((each.said_at for each in outline.quotes), default=summary.created_at),
+        sources=tuple(dict.fromkeys(each.source for each in outline.quotes)),
+        outline=outline,
+    )
+
+
+def _empty(place: Place) -> Memory:
+    summary_id = uuid4().hex
+    return Memory(
+        summary_id, "summary", "summary", None, "", summary_id, 0, Telling.NOTHING, 0, outline=Outline(*place)
+    )
+
+
+def _members(changed: Changed, revision: Revision) -> dict[Place, list[Memory]]:
+    members: dict[Place, list[Memory]] = defaultdict(list)
+    for memory in changed.memories:
+        if memory.kind == "message" and memory.role == "user" and memory.current:
+            for place in places_of(changed.graph, memory)[:-2]:
+                members[place].append(memory)
+    for member, edge in revision.links:
+        if edge.target.startswith(TOPIC):
+            members["topic", edge.target].append(changed.graph.memories[member])
+    return members
+
+
+def _quotes(graph: MemoryGraph, message: Memory) -> list[Quote]:
+    """Its best sentences: those that hold a fact, tell of the speaker, and have rare words."""
+    values = [each.fact.object for each in graph.facts_of(message.id)]
+    quotes = []
+    for sentence in asserted(message.text)[:SENTENCES_READ]:
+        if len(found := set(terms(sentence))) > 1 or any(each in sentence for each in values):
+            rarity = sum(map(graph.words.rarity, found)) / graph.words.rarity("")
+            worth = telling(sentence) + any(each in sentence for each in values) + math.log1p(min(rarity, 12))
+            text = " ".join(sentence.split())
+            text = text if len(text) <= LONGEST_QUOTE else text[:LONGEST_QUOTE] + "…"
+            quotes.append(
+                Quote(message.id, message.created_at, message.order, spoken(message.name, text), round(worth, 2))
+            )
+    best = sorted(quotes, key=lambda each: -each.worth)[:QUOTES_OF_MESSAGE]
+    return [each for each in quotes if each in best]
+
+
+def _choose(quotes: Sequence[Quote], most: int) -> tuple[Quote, ...]:
+    """The best, less what mostly repeats a better one, in the order in which they were said."""
+    chosen: dict[int, set[str]] = {}
+    for at in sorted(
+        range(len(quotes)), key=lambda at: (-quotes[at].worth - quotes[at].said_at / NEWER, -quotes[at].order)
+    ):
+        found = set(terms(quotes[at].text))
+        if not any(len(found & each) >= 0.8 * len(found | each) for each in chosen.values()):
+            chosen[at] = found
+        if len(chosen) == most:
+            break
+    return tuple(sorted((quotes[at] for at in sorted(chosen)), key=lambda each: (each.said_at, each.order)))

@@ -1,0 +1,154 @@
+"""Runs the evolvers on what has changed, and removes what no longer fits or has faded."""
+
+import threading
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from cache_policies.eviction import Usage
+from cache_policies.ports import Clock, VectorIndex
+from graph_layer.evolution import duplicates, inference, summaries, topics
+from graph_layer.evolution.facts import Facts, claims_of
+from graph_layer.evolution.forgetting import Forgetting
+from graph_layer.evolution.revision import Changed, Evolver, Revision
+from graph_layer.graph import MemoryGraph
+from graph_layer.graphs import Graphs
+from graph_layer.importer import batches
+from graph_layer.model import Memory, Node, Owner, passage_texts
+from graph_layer.store import LEARN, UPKEEP, MemoryStore
+
+EVOLVERS: Sequence[Evolver] = (
+    duplicates.merge,
+    inference.by_subject,
+    inference.by_likeness,
+    topics.cluster,
+    summaries.summarise,
+)
+BATCH, NEAREST = 32, 16
+SUMMARY_IMPORTANCE = 4.0
+# When the migration made the messages of portraits due.
+URGENT = -1
+# Summarising what is about to go makes a few more go, which may need summarising too.
+ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    store: MemoryStore
+    graphs: Graphs
+    index: VectorIndex
+    facts: Facts
+    forgetting: Forgetting
+    clock: Clock
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    """Held while summaries are read and written, which raises no version."""
+
+    def step(self) -> bool:
+        """One batch of whichever owner's work is due. Says whether there was any."""
+        for kind in (LEARN, UPKEEP):
+            if owner := self.store.jobs.next_due(kind, self.clock()):
+                self.run(owner, kind, self.store.jobs.waiting(owner.id, kind, BATCH))
+                self.trim(owner)
+                return True
+        return False
+
+    def restore_portraits(self) -> None:
+        """At start-up after a migration, so that no chat goes without an allergy. The rest can wait."""
+        while owner := self.store.jobs.next_due(LEARN, URGENT):
+            self.run(owner, LEARN, self.store.jobs.waiting(owner.id, LEARN, BATCH))
+
+    def consolidate(self, owner: Owner) -> None:
+        for kind in (LEARN, UPKEEP):
+            while ids := self.store.jobs.waiting(owner.id, kind, BATCH):
+                self.run(owner, kind, ids)
+        self.store.prune(self.clock())
+        self.forget(owner)
+        self.trim(owner)
+
+    def run(self, owner: Owner, kind: str, ids: Collection[str]) -> None:
+        try:
+            with self.lock:
+                (self._learn if kind == LEARN else self._evolve)(owner, ids)
+        except Exception:
+            self.store.jobs.postpone(kind, ids)
+            raise
+
+    def trim(self, owner: Owner) -> None:
+        """Evicts what no longer fits, once it is in its summaries."""
+        for left in reversed(range(ROUNDS)):
+            with self.graphs.open(owner.id) as graph:
+                doomed = set(graph.ledger.doomed)
+            if not (doomed and left and self._catch_up(owner, doomed)):
+                break
+        if doomed:
+            self.store.evict(owner.id, doomed)
+
+    def forget(self, owner: Owner) -> None:
+        if not self.forgetting.active:
+            return
+        self.graphs.settle()
+        now = self.clock()
+        faded = [each.id for each, usage in self.store.usage(owner.id) if self.forgetting.forgets(each, usage, now)]
+        for batch in batches(faded, BATCH):
+            self._catch_up(owner, batch)
+            self.store.evict(owner.id, batch)
+
+    def _catch_up(self, owner: Owner, ids: Collection[str]) -> bool:
+        waiting = self.store.jobs.waiting(owner.id, UPKEEP, among=ids)
+        for batch in batches(waiting, BATCH):
+            self.run(owner, UPKEEP, batch)
+        return bool(waiting)
+
+    def _learn(self, owner: Owner, ids: Collection[str]) -> None:
+        """For messages that were stored before there were facts."""
+        with self.store.transaction(owner):
+            for message in sorted(self.store.get(owner.id, ids).values(), key=lambda each: each.order):
+                self.facts.learn(owner.id, message, claims_of(owner, message), {})
+            self.store.raise_version(owner.id)
+            self.store.jobs.finish(LEARN, ids)
+
+    def _evolve(self, owner: Owner, ids: Collection[str]) -> None:
+        version, revision, now = self.store.version(owner.id), Revision(), self.clock()
+        statements = [each for each in self.store.get(owner.id, ids).values() if each.is_statement]
+        vectors = self.store.vectors(owner.id, [each.text for each in statements])
+        openings = {each.id: vectors.get(passage_texts(each.name, each.text)[0]) for each in statements}
+        nearest = {
+            key: self.index.search(owner.id, each, NEAREST) for key, each in openings.items() if each is not None
+        }
+        with self.graphs.open(owner.id) as graph:
+            near = {key: _statements(graph, found, key) for key, found in nearest.items()}
+            changed = Changed(graph, [graph.memories[each] for each in ids if each in graph.memories], near, now)
+            for evolver in EVOLVERS:
+                evolver(changed, revision)
+        with self.store.transaction(owner):
+            # Something that was read may have been deleted since. The work stays queued.
+            if self.store.version(owner.id) != version:
+                return
+            self._apply(owner.id, revision, now)
+            self.store.jobs.finish(UPKEEP, ids)
+        self.graphs.strengthen(owner.id, [key for key, each in revision.memories.items() if each.outline], now)
+
+    def _apply(self, owner: str, revision: Revision, now: float) -> None:
+        held = self.store.get(owner, revision.memories)
+        for memory in revision.memories.values():
+            if not memory.text:
+                self.store.evict(owner, [memory.id])
+            elif memory.id not in held:
+                node = Node(memory, (), Usage(now, now, importance=SUMMARY_IMPORTANCE))
+                self.store.add(owner, node, memory.id, (), memory.sources)
+            elif memory.text != held[memory.id].text:
+                self.store.rewrite(owner, memory, (), ())
+            else:
+                self.store.update(owner, memory, (), memory.sources)
+            if memory.kind == "message":
+                for duplicate in self.store.get(owner, memory.sources).values():
+                    self.store.update(owner, duplicate, (), [memory.id])
+        self.store.link(owner, revision.links)
+
+
+def _statements(graph: MemoryGraph, cosines: dict[str, float], but: str) -> dict[str, float]:
+    found: list[Memory] = [graph.memories[each] for each in cosines if each in graph.memories and each != but]
+    return {
+        each.id: cosines[each.id]
+        for each in sorted(found, key=lambda each: -cosines[each.id])
+        if each.is_statement and each.current
+    }

@@ -1,0 +1,59 @@
+"""Viewing a user's portrait, adding to it, and turning it off."""
+
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+
+from graph_layer.blocks import fitting
+from graph_layer.model import Owner
+from graph_layer.portrait import portrait
+from proxy.api.access import Proxy, Results, Tenant, TenantRoute
+from proxy.api.memories import DefaultUser, owner_of
+from proxy.api.models import MemoryView, NewText
+from proxy.controls import Name
+
+router = APIRouter(prefix="/api/portrait", route_class=TenantRoute)
+
+LONGEST_NOTE = 300
+
+
+class PortraitChange(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    user_id: Name | None = None
+    enabled: bool | None = None
+    add: Annotated[NewText, Field(max_length=LONGEST_NOTE)] | None = None
+
+
+class Portrait(Results[MemoryView]):
+    enabled: bool
+    left_out: list[MemoryView]
+    """For want of room."""
+
+
+@router.get("")
+def get_portrait(proxy: Proxy, tenant: Tenant, default: DefaultUser, user_id: Name | None = None) -> Portrait:
+    return _view(proxy, owner_of(tenant, user_id, None, default))
+
+
+@router.put("")
+def change_portrait(body: PortraitChange, proxy: Proxy, tenant: Tenant, default: DefaultUser) -> Portrait:
+    owner = owner_of(tenant, body.user_id, None, default)
+    if body.enabled is not None:
+        proxy.catalogue.show_portrait(owner, body.enabled)
+    if body.add:
+        proxy.editor.note(owner, body.add)
+        proxy.upkeep.trim(owner)
+    return _view(proxy, owner)
+
+
+def _view(proxy: Proxy, owner: Owner) -> Portrait:
+    with proxy.stages.graphs.open(owner.id) as graph:
+        facts = portrait(graph, proxy.stages.clock())
+    shown = fitting(facts)
+    return Portrait(
+        enabled=proxy.settings.memory.portrait and proxy.memories.shows_portrait(owner.id),
+        results=[MemoryView.of(each) for each in shown],
+        left_out=[MemoryView.of(each) for each in facts if each not in shown],
+    )

@@ -1,0 +1,71 @@
+"""Running the upkeep now, and the health of the graphs."""
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
+
+from graph_layer.evolution.health import Health, Semantic, Structural, Temporal, health
+from graph_layer.model import Owner
+from graph_layer.store import LEARN, REFLECT, UPKEEP
+from proxy.api.access import Proxy, Results, Tenant, TenantRoute
+from proxy.api.memories import DefaultUser, owner_of
+from proxy.api.models import Owned
+from proxy.controls import Name
+from proxy.worker import embed_waiting
+
+router = APIRouter(prefix="/api", route_class=TenantRoute)
+
+
+class Consolidated(BaseModel):
+    status: str = "ok"
+
+
+class GraphStats(BaseModel):
+    user_id: str | None
+    space: str | None
+    structural: Structural
+    temporal: Temporal
+    semantic: Semantic
+    queued: int
+
+
+@router.post("/consolidate")
+async def consolidate(
+    body: Owned, request: Request, proxy: Proxy, tenant: Tenant, default: DefaultUser
+) -> Consolidated:
+    owner = owner_of(tenant, body.user_id, body.space, default)
+    await run_in_threadpool(_embed, proxy, owner)
+    if proxy.reflector:
+        proxy.reflector.lend(tenant, request.state.headers)
+        await proxy.reflector.drain(owner)
+    await run_in_threadpool(proxy.traces.save)
+    await run_in_threadpool(proxy.upkeep.consolidate, owner)
+    await run_in_threadpool(_embed, proxy, owner)
+    return Consolidated()
+
+
+@router.get("/graph/stats")
+def graph_stats(
+    proxy: Proxy, tenant: Tenant, user_id: Name | None = None, space: Name | None = None
+) -> Results[GraphStats]:
+    """Of one owner, or else of each."""
+    owners = [owner_of(tenant, user_id, space, None)] if user_id or space else proxy.catalogue.owners(tenant)
+    return Results(results=[_stats(proxy, owner) for owner in owners])
+
+
+def _embed(proxy: Proxy, owner: Owner) -> None:
+    while embed_waiting(proxy.vectors, proxy.stages.embedder, owner.id):
+        pass
+
+
+def _stats(proxy: Proxy, owner: Owner) -> GraphStats:
+    with proxy.stages.graphs.open(owner.id) as graph:
+        found: Health = health(graph)
+    return GraphStats(
+        user_id=owner.name if owner.kind == "user" else None,
+        space=owner.name if owner.kind == "space" else None,
+        structural=found.structural,
+        temporal=found.temporal,
+        semantic=found.semantic,
+        queued=sum(len(proxy.memories.jobs.waiting(owner.id, kind)) for kind in (LEARN, UPKEEP, REFLECT)),
+    )

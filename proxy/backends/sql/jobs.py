@@ -1,0 +1,56 @@
+"""The durable queue of work on memories."""
+
+from collections.abc import Collection
+
+from sqlalchemy import bindparam, exists, func, select
+
+from graph_layer.model import Owner
+from graph_layer.store import UPKEEP
+from proxy.backends.sql.database import Database
+from proxy.backends.sql.schema import jobs, owners
+from proxy.backends.sql.vectors import EMBED
+
+_IN_TURN = (jobs.c.attempts, jobs.c.position)
+_REMOVE = jobs.delete().filter_by(item=bindparam("item"), kind=bindparam("kind"))
+_OTHER = jobs.alias()
+_EMBEDDED = ~exists().where(_OTHER.c.item == jobs.c.item, _OTHER.c.kind == EMBED)
+_OWNERS = select(owners.c.tenant, owners.c.name, owners.c.kind)
+
+
+class SqlJobs:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, owner: str, kind: str, ids: Collection[str], due: float) -> None:
+        rows = [{"item": item, "kind": kind} for item in ids]
+        self._db.run(_REMOVE, rows)
+        self._db.run(jobs.insert(), [row | {"owner": owner, "due": due, "attempts": 0} for row in rows])
+
+    def next_due(self, kind: str, now: float) -> Owner | None:
+        # Upkeep compares vectors.
+        ready = (jobs.c.kind == kind, jobs.c.due <= now, *([_EMBEDDED] if kind == UPKEEP else []))
+        first = select(jobs.c.owner).where(*ready).order_by(*_IN_TURN).limit(1).scalar_subquery()
+        return next((Owner(*row) for row in self._db.rows(_OWNERS.where(owners.c.id == first))), None)
+
+    def owners(self, kind: str) -> list[Owner]:
+        """Those with work of this kind, the one who has waited longest first."""
+        query = _OWNERS.join(jobs, jobs.c.owner == owners.c.id).where(jobs.c.kind == kind)
+        return [Owner(*row) for row in self._db.rows(query.group_by(owners.c.id).order_by(func.min(jobs.c.position)))]
+
+    def waiting(
+        self, owner: str, kind: str, most: int | None = None, among: Collection[str] | None = None
+    ) -> list[str]:
+        if among is not None:
+            return [row.item for row in self._db.rows_in(select(jobs.c.item).filter_by(kind=kind), jobs.c.item, among)]
+        query = select(jobs.c.item).filter_by(owner=owner, kind=kind).order_by(*_IN_TURN).limit(most)
+        return [row.item for row in self._db.rows(query)]
+
+    def count(self, tenant: str, kind: str) -> int:
+        query = select(func.count()).select_from(jobs.join(owners, jobs.c.owner == owners.c.id))
+        return int(self._db.value(query.where(jobs.c.kind == kind, owners.c.tenant == tenant)))
+
+    def finish(self, kind: str, ids: Collection[str]) -> None:
+        self._db.run_in(jobs.delete().filter_by(kind=kind), jobs.c.item, ids)
+
+    def postpone(self, kind: str, ids: Collection[str]) -> None:
+        self._db.run_in(jobs.update().filter_by(kind=kind).values(attempts=jobs.c.attempts + 1), jobs.c.item, ids)

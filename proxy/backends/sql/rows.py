@@ -1,0 +1,37 @@
+"""Memories and edges as rows, and back."""
+
+import json
+from dataclasses import asdict, fields
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Row
+
+from graph_layer.model import Edge, Memory, Telling
+from proxy.backends.sql.schema import memories
+
+_COLUMNS = [field.name for field in fields(Memory) if field.name in memories.c]
+_DETAILS = {field.name for field in fields(Memory)} - {*_COLUMNS, "order"}
+_MEMORY = TypeAdapter(Memory)
+
+
+def memory_of(row: Row[Any]) -> Memory:
+    values = {name: getattr(row, name) for name in _COLUMNS}
+    values.update(telling=Telling(row.telling), order=row.position)
+    return _MEMORY.validate_python(values | json.loads(row.details)) if row.details else Memory(**values)
+
+
+def columns_of(memory: Memory) -> dict[str, Any]:
+    details = _MEMORY.dump_python(memory, include=_DETAILS, exclude_defaults=True)
+    values = {name: getattr(memory, name) for name in _COLUMNS}
+    return values | {"details": json.dumps(details, ensure_ascii=False) if details else None}
+
+
+def edge_of(row: Row[Any]) -> Edge:
+    learned = () if row.weight is None else (row.weight, row.used_at, row.fades_at)
+    return Edge(row.kind, row.target, *learned)
+
+
+def edge_columns(edge: Edge) -> dict[str, Any]:
+    plain = edge == Edge(edge.kind, edge.target)
+    return asdict(edge) | ({"weight": None, "used_at": None} if plain else {})

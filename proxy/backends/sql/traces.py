@@ -1,0 +1,71 @@
+"""What is kept of requests: their traces, the answers that were rated bad, and counts."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import bindparam, select
+
+from cache_policies.keys import digest
+from proxy.backends.sql.database import Database
+from proxy.backends.sql.schema import counters, requests, tombstones
+
+_REFUSED = select(tombstones.c.owner).filter_by(owner=bindparam("tenant"), text_digest=bindparam("answer"))
+
+
+@dataclass(frozen=True)
+class Trace:
+    """It holds ids and hashes, and none of the text."""
+
+    id: str
+    tenant: str
+    user: str | None
+    created_at: float
+    cache: str
+    reason: str
+    entry: str | None
+    basis: str | None
+    answer: str | None
+    rating: str | None = None
+
+
+class SqlTraces:
+    def __init__(self, db: Database) -> None:
+        self.db = db
+
+    def add(self, traces: Sequence[Trace]) -> None:
+        self.db.run(requests.insert(), [asdict(each) for each in traces])
+
+    def get(self, tenant: str, request: str) -> Trace | None:
+        rows = self.db.rows(requests.select().filter_by(tenant=tenant, id=request))
+        return Trace(**rows[0]._asdict()) if rows else None
+
+    def remove(self, before: float) -> None:
+        self.db.run(requests.delete().where(requests.c.created_at < before))
+
+    def rate(self, trace: Trace, rating: str, now: float) -> None:
+        self.db.run(requests.update().filter_by(id=trace.id).values(rating=rating))
+        if rating == "bad" and trace.answer and not self.refuses(trace.tenant, trace.answer):
+            self.db.run(
+                tombstones.insert(), [{"owner": _holder(trace.tenant), "text_digest": trace.answer, "deleted_at": now}]
+            )
+
+    def fingerprint(self, answer: object) -> str:
+        return digest(answer, self.db.secret)
+
+    def refuses(self, tenant: str, fingerprint: str) -> bool:
+        """For the whole tenant and any question, since a rewording or a shared entry would bring the answer back."""
+        return bool(self.db.rows(_REFUSED, tenant=_holder(tenant), answer=fingerprint))
+
+    def count(self, tenant: str, name: str) -> None:
+        with self.db.write():
+            if not self.db.run(
+                counters.update().filter_by(tenant=tenant, name=name).values(value=counters.c.value + 1)
+            ):
+                self.db.run(counters.insert(), [{"tenant": tenant, "name": name, "value": 1}])
+
+    def counts(self, tenant: str) -> dict[str, int]:
+        return {row.name: row.value for row in self.db.rows(counters.select().filter_by(tenant=tenant))}
+
+
+def _holder(tenant: str) -> str:
+    return f"rated:{tenant}"

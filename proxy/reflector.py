@@ -1,0 +1,109 @@
+"""Has `memory.llm` reflect on each exchange that told something: one bounded call, from the durable queue.
+
+A client's key is never stored. Where the call needs it, work that was queued before a restart waits for that client.
+"""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+
+from cachetools import LRUCache
+
+from graph_layer.evolution.reflection import Matter, Reflection, matter_of, take_in
+from graph_layer.evolution.upkeep import Upkeep
+from graph_layer.model import Owner
+from graph_layer.store import REFLECT
+from proxy.backends.sql.jobs import SqlJobs
+from proxy.backends.sql.traces import SqlTraces
+from proxy.report import describe
+from proxy.settings import Settings
+from proxy.upstreams.asking import NoAnswerError, ask_model, credentials_of
+from proxy.upstreams.choice import Upstreams
+
+log = logging.getLogger("memoproxy")
+
+AT_ONCE, EVERY, MOST_KEYS = 4, 0.25, 10_000
+OUTCOMES = ("answered", "bad_json", "timeouts", "errors")
+
+
+class Reflector:
+    def __init__(
+        self, settings: Settings, upstreams: Upstreams, upkeep: Upkeep, jobs: SqlJobs, counts: SqlTraces
+    ) -> None:
+        self._model = str(settings.memory.llm)
+        self._timeout = settings.memory.llm_timeout
+        self._upstreams = upstreams
+        self._upkeep = upkeep
+        self._jobs = jobs
+        self._counts = counts
+        self._needs_key = settings.forwards_client_keys and upstreams.of(self._model) is upstreams.direct
+        self._keys: LRUCache[str, Mapping[str, str]] = LRUCache(MOST_KEYS)
+        self._running: dict[Owner, asyncio.Task[None]] = {}
+
+    def lend(self, tenant: str, headers: Mapping[str, str]) -> None:
+        """Takes note of a request's key, for that tenant's own work."""
+        self._keys[tenant] = credentials_of(headers)
+
+    async def run(self) -> None:
+        """Until it is cancelled. A call that is cut off then stays queued."""
+        try:
+            while True:
+                await asyncio.sleep(EVERY)
+                with suppress(Exception):
+                    for owner in await asyncio.to_thread(self._jobs.owners, REFLECT):
+                        if len(self._running) < AT_ONCE:
+                            self._start(owner)
+        finally:
+            for task in (tasks := list(self._running.values())):
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def drain(self, owner: Owner) -> None:
+        # One that is running may just have found the queue empty.
+        for _ in range(2):
+            if task := self._start(owner):
+                await asyncio.wait([task])
+
+    def _start(self, owner: Owner) -> asyncio.Task[None] | None:
+        if owner not in self._running and (owner.tenant in self._keys or not self._needs_key):
+            self._running[owner] = asyncio.create_task(self._work(owner))
+        return self._running.get(owner)
+
+    async def _work(self, owner: Owner) -> None:
+        """One call at a time, since each builds on the summaries that the last one left."""
+        try:
+            while ids := await asyncio.to_thread(self._jobs.waiting, owner.id, REFLECT, 1):
+                matter = await asyncio.to_thread(matter_of, self._upkeep, owner, ids[0])
+                outcome = await self._ask(matter) if matter else None
+                await asyncio.to_thread(self._finish, owner, ids, matter, outcome)
+        except Exception as error:
+            log.warning("Reflecting failed: %s", describe(error))
+        finally:
+            del self._running[owner]
+
+    async def _ask(self, matter: Matter) -> Reflection | str:
+        """Or which of the `OUTCOMES` it was instead."""
+        try:
+            async with asyncio.timeout(self._timeout):
+                reply = await ask_model(
+                    self._upstreams, self._model, matter.prompt, self._keys.get(matter.owner.tenant, {})
+                )
+        except Exception as error:
+            log.warning("memory.llm did not answer: %s", error if isinstance(error, NoAnswerError) else describe(error))
+            return "timeouts" if isinstance(error, TimeoutError) else "errors"
+        try:
+            return Reflection.read(reply)
+        except ValueError:
+            log.warning("memory.llm did not answer with the JSON that it was asked for.")
+            return "bad_json"
+
+    def _finish(self, owner: Owner, ids: list[str], matter: Matter | None, outcome: Reflection | str | None) -> None:
+        """A failed call is not made again: the message and its rule-made facts are stored already."""
+        try:
+            if matter and isinstance(outcome, Reflection):
+                take_in(self._upkeep, matter, outcome)
+        finally:
+            self._jobs.finish(REFLECT, ids)
+        if outcome:
+            self._counts.count(owner.tenant, f"llm.{outcome if isinstance(outcome, str) else 'answered'}")

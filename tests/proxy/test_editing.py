@@ -1,0 +1,119 @@
+"""After an edit or a deletion, the old words are nowhere."""
+
+import pytest
+
+from tests.harness import assistant, at, user
+
+LOCKER = "My locker is Q418Z."
+
+
+def assert_nowhere(proxy, word):
+    proxy.consolidate()
+    assert not any(
+        word.lower() in text.lower() for text in (*(each["memory"] for each in proxy.listed()), *proxy.entries())
+    )
+    assert word.lower().encode() not in proxy.bytes_on_disk().lower()
+
+
+def fact_id(proxy, word):
+    (found,) = (each["id"] for each in proxy.listed(kind="fact") if word in each["memory"])
+    return found
+
+
+@pytest.mark.parametrize("consolidated", [False, True])
+@pytest.mark.parametrize("kind", ["message", "fact"])
+def test_a_deletion_reaches_facts_summaries_replies_and_queued_work(proxy, upstream, kind, consolidated):
+    upstream.will("Noted: Q418Z.", "It is Q418Z.", "Q418Z, you said.", "Q418Z.")
+    history = [user(LOCKER), assistant(proxy.chat(LOCKER).text)]
+    proxy.chat("Which locker is mine?")
+    proxy.remember("I keep bees on the roof.")
+    if consolidated:
+        proxy.consolidate()
+        assert all("Q418Z" in each["memory"] for each in proxy.listed(kind="summary"))
+    proxy.api("DELETE", f"/memories/{proxy.listed(kind=kind)[0]['id']}")
+    proxy.chat([*history, user("What was it?")])
+    proxy.chat(LOCKER)
+    assert_nowhere(proxy, "Q418Z")
+    assert ["bees" in each["memory"] for each in proxy.listed(kind="summary")] == [True, True]
+    assert proxy.services.vectors.count() == proxy.services.milvus.count() == len(proxy.listed()) + len(proxy.entries())
+
+
+def test_deleting_one_fact_of_a_message_keeps_the_rest(proxy, upstream):
+    proxy.remember("I'm allergic to sesame and lupin. The bus was late.")
+    proxy.consolidate()
+    proxy.api("DELETE", f"/memories/{fact_id(proxy, 'lupin')}")
+    assert_nowhere(proxy, "lupin")
+    assert list(proxy.memories().values()) == ["I'm allergic to sesame and [deleted]. The bus was late."]
+    proxy.chat("Name a river")
+    assert "sesame" in upstream.last.prompt
+
+
+def test_a_fact_that_another_message_gives_too_outlives_one_of_them(proxy):
+    first, second = proxy.remember("I'm allergic to sesame, sadly.", "Given my sesame allergy, what can I eat?")
+    proxy.api("DELETE", f"/memories/{first}")
+    assert [each["sources"] for each in proxy.listed(kind="fact")] == [[second]]
+    proxy.api("DELETE", f"/memories/{second}")
+    assert_nowhere(proxy, "sesame")
+
+
+def test_deleting_a_change_restores_what_it_superseded(proxy):
+    proxy.remember("I live in Tartu.", "I moved to Porto.")
+    proxy.forget("I moved to Porto.")
+    assert [(each["memory"], each["current"]) for each in proxy.listed()] == [
+        ("I live in Tartu.", True),
+        ("Lives in Tartu", True),
+    ]
+
+
+def test_an_edited_message_keeps_its_id_and_its_place_and_gives_new_facts(proxy, upstream):
+    upstream.will("It is Q418Z.")
+    ids = proxy.remember(at("2026-01-01", "Which one?"), at("2026-01-01", LOCKER), at("2026-01-01", "Thanks"))
+    proxy.chat("Which locker is mine?")
+    proxy.consolidate()
+    edited = proxy.api("PUT", f"/memories/{ids[1]}", {"text": "My locker is B7. My password is hunter22"})
+    assert (edited["id"], edited["created_at"][:10]) == (ids[1], "2026-01-01")
+    assert_nowhere(proxy, "Q418Z")
+    assert_nowhere(proxy, "hunter22")
+    assert proxy.facts() == {"Locker is B7": True}
+    assert proxy.chat("Which locker is mine?").cache == "miss" and "B7" in upstream.last.prompt
+    with proxy.graph() as graph:
+        rows = [graph.table.rows[each] for each in ids]
+        assert (graph.table.before[rows[1:]].tolist(), graph.table.after[rows[:2]].tolist()) == (rows[:2], rows[1:])
+
+
+@pytest.mark.parametrize("text", ["Lives in Graz", "I live in Graz."])
+def test_an_edited_fact_takes_its_old_value_out_of_its_message(proxy, text):
+    proxy.remember("I live in Tartu. The trams are new.")
+    edited = proxy.api("PUT", f"/memories/{fact_id(proxy, 'Tartu')}", {"text": text})
+    assert (edited["memory"], edited["fact"]["object"], edited["sources"]) == (text, "Graz", [])
+    assert_nowhere(proxy, "Tartu")
+    assert proxy.search("Where do I live?")[0] == text
+    proxy.remember("I moved to Porto.")
+    assert proxy.facts() == {text: False, "Lives in Porto": True}
+
+
+def test_what_only_a_summary_still_holds_is_deleted_with_it(stopped, clock):
+    proxy = stopped.start(memory={"forget_below": 0.5})
+    proxy.remember("The vault is behind the Vermeer.")
+    clock.advance(30 * 86_400)
+    proxy.consolidate()
+    assert [each["kind"] for each in proxy.listed()] == ["summary", "summary"]
+    proxy.api("DELETE", f"/memories/{proxy.listed()[1]['id']}")
+    assert_nowhere(proxy, "Vermeer")
+
+
+def test_a_short_document_is_edited_by_its_id(proxy):
+    (document,) = proxy.add_documents(("Door", "The door code is Q418Z."))
+    assert proxy.api("PUT", f"/memories/{document}", {"text": "The door is open."})["memory"] == "The door is open."
+    assert_nowhere(proxy, "Q418Z")
+
+
+def test_a_bad_edit_names_the_field_and_changes_nothing(proxy):
+    (memory,) = proxy.remember(LOCKER)
+    for body, field in (({}, "text"), ({"text": " "}, "text"), ({"txt": "x"}, "txt"), ({"portrait": True}, "portrait")):
+        response = proxy.http.put(f"/api/memories/{memory}", json=body)
+        assert (response.status_code, response.json()["error"]["param"]) == (400, field)
+    for route, method in ((f"/api/memories/{memory}", "PUT"), (f"/api/memories/{memory}/history", "GET")):
+        other = proxy.http.request(method, route, json={"text": "x"}, headers={"Authorization": "Bearer other"})
+        assert other.status_code == 404
+    assert list(proxy.memories().values()) == [LOCKER]
