@@ -1,6 +1,7 @@
 """What a text gives as the cause of what."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 
 from graph_layer.extraction.facts.grammar import Grammar, grammar, grammars, plain
@@ -24,21 +25,23 @@ def causes(text: str) -> list[tuple[str, str]]:
     found: list[tuple[str, str]] = []
     previous = ""
     for sentence in own_sentences(text):
-        if _causal().search(sentence.lower()) and (pair := _pair(sentence, grammars(sentence)[-1])):
-            found.append((pair[0] or previous, pair[1] or previous))
+        if _causal().search(sentence.lower()):
+            pairs = _pairs(sentence, grammars(sentence)[-1])
+            found += [(effect or previous, cause or previous) for effect, cause in pairs if effect or cause]
         previous = "" if sentence.endswith(("?", "？")) else sentence.strip(_EDGES)
     return found[:MOST]
 
 
-def _pair(sentence: str, rules: Grammar) -> tuple[str, str] | None:
+def _pairs(sentence: str, rules: Grammar) -> Iterator[tuple[str, str]]:
     low = plain(sentence)
     if rules["not_causal"].search(low):
-        return None
+        return
     for form in _FORMS:
         if found := rules[form].match(low):
-            effect, cause = (_side(sentence, found, name, rules) for name in ("effect", "cause"))
-            return (effect, cause) if effect or cause else None
-    return None
+            yield _side(sentence, found, "effect", rules), _side(sentence, found, "cause", rules)
+            # "It was cancelled due to fog, so I took the train" has a second pair.
+            if found.end() == len(low):
+                return
 
 
 def _side(sentence: str, found: re.Match[str], name: str, rules: Grammar) -> str:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from graph_layer.extraction.facts.grammar import Grammar
+from graph_layer.extraction.facts.grammar import Grammar, plain
 
 _BEFORE = 120
 
@@ -25,7 +25,10 @@ class Sentence:
 
     def doubts(self, position: int) -> bool:
         """What starts here is asked, wished, supposed or reported."""
-        return position > 0 and self.rules["doubt"].search(self.before(position)) is not None
+        before = self.before(position)
+        if self.rules["subordinate"].search(before[-40:]) and not self.rules["vital"].match(self.low, position):
+            return True
+        return self.rules["doubt"].search(before) is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +45,7 @@ def clause(sentence: Sentence, found: re.Match[str], previous: Clause | None, ot
     """`found` is a subject or the gap for one, which continues `previous`. `other` is whom "she" would mean."""
     rules, low = sentence.rules, sentence.low
     role = next(name for name in ("speaker", "being", "thing", "pronoun", "gap") if found[name] is not None)
-    subject = found[role].strip() if role in ("being", "thing") else ""
+    subject = sentence.text[slice(*found.span(role))].lower().strip() if role in ("being", "thing") else ""
     marks = {role}
     if role == "gap" and previous:
         subject, marks = previous.subject, {"gap", *(previous.marks & {"speaker", "being", "thing"})}
@@ -51,7 +54,7 @@ def clause(sentence: Sentence, found: re.Match[str], previous: Clause | None, ot
             return None
         marks = {"speaker", "gap", "headless"}
     elif role == "pronoun":
-        if not other:
+        if not other or rules["mismatch"].match(f"{found[role].strip()} {other}"):
             return None
         subject, marks = other, {"being"}
     if (role != "gap" or not previous) and sentence.doubts(found.end() if role == "gap" else found.start()):
@@ -76,7 +79,11 @@ def clause(sentence: Sentence, found: re.Match[str], previous: Clause | None, ot
         elif not previous:
             marks.add("be")
     if "thing" in marks:
-        marks.update(name for name in ("attribute", "occasion", "task") if rules[f"{name}_subject"].search(subject))
+        marks.update(
+            name for name in ("attribute", "occasion", "task") if rules[f"{name}_subject"].search(plain(subject))
+        )
     if marks & {"not", "over", "once"}:
         marks.add("ended")
+    if "not" in marks and "over" not in marks:
+        marks.add("denied")
     return Clause(subject, frozenset(marks), found.start(), found.end(), verb, end)

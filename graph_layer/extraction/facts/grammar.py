@@ -11,13 +11,19 @@ Cue = Literal["", "replaces", "adds"]
 Span = tuple[int, int]
 
 _LISTS = Lexicon(__package__)
-# One character for another, so that spans hold for the original text.
-_PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans("’‘“”İ\xa0\u3000\t\r", "''\"\"i    ")
+
+
+@cache
+def _plain_forms() -> dict[int, int]:
+    chinese = _LISTS.languages["zh"]
+    widths = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+    simplified = {ord(old): ord(new) for old, new in chinese["simplified"].split()}
+    return widths | simplified | str.maketrans("’‘“”İ\xa0\u3000\t\r", "''\"\"i    ")
 
 
 def plain(text: str) -> str:
-    """Like `fold`, but of the same length."""
-    return text.translate(_PLAIN).lower()
+    """Like `fold`, but one character for another, so that spans hold for the original text."""
+    return text.translate(_plain_forms()).lower()
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from graph_layer.extraction.facts.grammar import Kind, Span
 
 _NAMES = Lexicon("graph_layer.extraction.entities")
 _EDGES = " ,.!?;:。、\"'“”‘’《》「」()（）*~～，！？；：-–—"
+_OPENING = dict(zip('"”》」)）', '"“《「(（', strict=True))
 _WORD = re.compile(r"\S+")
 
 
@@ -20,10 +21,10 @@ def objects(sentence: Sentence, span: Span, kind: Kind) -> list[Span]:
             start = skipped.end()
         cut = kind.ends.search(sentence.low, start + 1, end)
         start, end = _trimmed(sentence.text, start, cut.start() if cut else end)
-        if not (item := _checked(sentence, start, end, kind)):
-            break
-        found.append(item)
-        if cut and kind.otherwise != "none":
+        if item := _checked(sentence, start, end, kind):
+            found.append(item)
+        # Past an odd item the list has probably ended, unless a word list vouches for what follows.
+        if (cut or not item) and (kind.otherwise != "none" or (cut and not item)):
             break
     return found
 
@@ -40,7 +41,9 @@ def _items(sentence: Sentence, span: Span) -> list[Span]:
 
 def _trimmed(text: str, start: int, end: int) -> Span:
     stretch = text[start:end]
-    return end - len(stretch.lstrip(_EDGES)), start + len(stretch.rstrip(_EDGES))
+    first, last = end - len(stretch.lstrip(_EDGES)), start + len(stretch.rstrip(_EDGES))
+    opening = _OPENING.get(text[last : last + 1])
+    return first, last + bool(opening and last < end and opening in text[first:last])
 
 
 def _checked(sentence: Sentence, start: int, end: int, kind: Kind) -> Span | None:
@@ -52,12 +55,10 @@ def _checked(sentence: Sentence, start: int, end: int, kind: Kind) -> Span | Non
     match kind.otherwise:
         case "uncommon" | "capitalised" if text[0].isupper() or text[1:2].isupper():
             name = _capitalised(sentence, start, end)
-            weak = kind.otherwise == "capitalised" and all(map(_common, sentence.low[slice(*name)].split()))
-            return None if weak else name
+            common = all(map(_common, sentence.low[slice(*name)].split()))
+            return None if kind.otherwise == "capitalised" and (common or sentence.text.isupper()) else name
         case "uncommon":
-            fits = not any(map(_common, low.split()))
-        case "capitalised":
-            fits = low in _NAMES.words("given_names") and not _common(low)
+            fits = not any(_common(each) or _NAMES.pattern("ordinary_shape").fullmatch(each) for each in low.split())
         case "dated":
             fits = _dated(sentence, end)
         case "specific":

@@ -40,35 +40,34 @@ def claims(text: str) -> tuple[Claim, ...]:
         placed: list[Placed] = []
         for rules in grammars(own):
             sentence = Sentence(own, plain(own), rules)
-            stated, other = _predicated(sentence, other)
-            placed += [*stated, *_mentioned(sentence)]
+            placed += [*_predicated(sentence, other), *_mentioned(sentence)]
+            other = _last_being(sentence, len(own)) or other
         # An ending goes first, lest "I joined Altum after I quit my job" end the new job.
         for _, claim in sorted(placed, key=lambda each: (bool(each[1].object), each[0])):
             found.setdefault((claim.subject, claim.relation, claim.object.lower(), claim.ended), claim)
     return tuple(found.values())[:MOST]
 
 
-def _predicated(sentence: Sentence, other: str) -> tuple[list[Placed], str]:
-    """The claims of its clauses, and whom "she" would mean after them."""
-    placed: list[Placed] = []
+def _predicated(sentence: Sentence, other: str) -> Iterator[Placed]:
     previous: Clause | None = None
+    listed_to = -1
     for found in sentence.rules["subject"].finditer(sentence.low):
-        is_gap = found["gap"] is not None
-        if not (current := clause(sentence, found, previous, other)):
-            previous = previous if is_gap else None
+        if found["gap"] is not None and found.start() < listed_to:
             continue
-        stated = _stated(sentence, current)
-        placed += stated
-        if stated or not is_gap:
-            # In "I want to move and work at Norvik", the second verb is only wanted too.
-            continues = stated or sentence.rules["plain_verb"].match(sentence.low, current.verb)
-            previous = current if continues else None
-        if "being" in current.marks:
-            other = current.subject
-        for _, claim in stated:
-            if claim.relation == "has" and (being := sentence.rules["one_being"].search(plain(claim.object))):
-                other = being[0]
-    return placed, other
+        meant = _last_being(sentence, found.start()) or other if found["pronoun"] else ""
+        current = clause(sentence, found, previous, meant)
+        stated = _stated(sentence, current) if current else []
+        yield from stated
+        listed_to = max((start for start, _ in stated), default=listed_to)
+        # In "I want to move and work at Norvik", the second verb is only wanted too.
+        continues = current and (stated or sentence.rules["plain_verb"].match(sentence.low, current.verb))
+        previous = current if continues else None
+
+
+def _last_being(sentence: Sentence, end: int) -> str:
+    """Whom "she" would mean there."""
+    mentioned = sentence.rules["mention"].findall(sentence.low, 0, end)
+    return str(mentioned[-1]) if mentioned else ""
 
 
 def _stated(sentence: Sentence, said: Clause) -> list[Placed]:
@@ -81,8 +80,6 @@ def _stated(sentence: Sentence, said: Clause) -> list[Placed]:
             continue
         if rule.relation in relations or (relations and rule.relation in _GENERAL):
             continue
-        if rule.kind == "nothing":
-            break
         if new := list(_claims(sentence, rule, found, said)):
             relations.add(rule.relation)
             placed += new
@@ -109,7 +106,7 @@ def _claims(sentence: Sentence, rule: Rule, found: Match[str], said: Clause) -> 
     for index, (start, end) in enumerate(objects(sentence, span, sentence.rules.kind(rule.kind))):
         if any(each in sentence.low[max(0, start - 1) : end + 1] for each in _WITHHELD):
             continue
-        if rule.relation == "event" and "be" in said.marks and "thing" in said.marks:
+        if rule.relation == "event" and {"be", "thing"} <= said.marks:
             start = said.lead
         cue: Cue = "" if ended else "adds" if index else _cue(sentence, said, (start, end), rule)
         place = _place(sentence, (start, end)) if rule.relation == "event" else ""

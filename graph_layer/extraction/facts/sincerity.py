@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from cache_policies.language import sentences
-from cache_policies.material import SHORTEST_PASTE, split
+from cache_policies.material import PLACE, SHORTEST_PASTE, split
 from graph_layer.extraction.facts.grammar import Grammar, Span, grammar, grammars, plain
 
 LONGEST_READ = 6_000
@@ -31,9 +31,7 @@ def asserted(text: str) -> list[str]:
 
 def own_sentences(text: str) -> list[str]:
     """These may still hold a supposition, beside a fact: "I'm vegan, so what if I skip the egg?"."""
-    if len(text) > LONGEST_READ:
-        # So long a message is nearly all material, and only its opening can be told from that.
-        text = "" if (end := text.find("\n", 0, SHORTEST_PASTE)) < 0 else text[:end]
+    text = _outside_template(text)
     low, languages = plain(text), grammars(text)
     if any(rules["puzzle"].search(low) and rules["puzzle_setting"].search(low) for rules in languages):
         return []
@@ -50,6 +48,22 @@ def own_sentences(text: str) -> list[str]:
     ]
 
 
+def _outside_template(text: str) -> str:
+    """The question of a retrieval template, or the request that opens a huge message."""
+    if len(text) > LONGEST_READ:
+        opening = text[: text.find("\n", 0, SHORTEST_PASTE) + 1]
+        introduces = any(rules["hands_over"].search(plain(opening)) for rules in grammars(opening))
+        head, text = opening if introduces else "", text[:SHORTEST_PASTE] + "\n" + text[-LONGEST_READ:]
+    else:
+        head = text
+    if any(rules["template"].search(text.lower()) for rules in grammars(text)):
+        parts = split(text)
+        before = plain(parts.material.partition(PLACE)[0][-40:])
+        if any(rules["question_label"].search(before) for rules in grammars(before)):
+            return parts.question
+    return head
+
+
 def sentence_spans(text: str) -> list[Span]:
     spans: list[Span] = []
     end = 0
@@ -64,7 +78,7 @@ def sentence_spans(text: str) -> list[Span]:
 
 def _material(text: str) -> Iterator[Span]:
     """`split` doubts a short message too readily, and a long one in the first person is usually the writer's."""
-    if "\n" in text and len(text) > SHORTEST_PASTE and "```" not in text and (parts := split(text)).material:
+    if len(text) > SHORTEST_PASTE and "```" not in text and (parts := split(text)).material:
         start = text.rfind(parts.question)
         yield from ((0, start), (start + len(parts.question), len(text)))
 
