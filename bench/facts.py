@@ -25,7 +25,9 @@ def main() -> None:
     rows = [json.loads(line) for line in _lines(SETS / f"facts_{options.set}.jsonl")]
     counts = {name: Counter[str]() for name in ("all", "English", "Chinese")}
     for row in rows:
-        labels = [Claim(each["subject"], each["relation"], each["object"], "ended" in each) for each in row["facts"]]
+        labels = [
+            Claim(each["subject"], each["relation"], each["object"], each.get("ended", False)) for each in row["facts"]
+        ]
         found = claims(row["text"])
         wrong, missed = compare(found, labels)
         for name in ("all", "Chinese" if is_chinese(row["text"]) else "English"):

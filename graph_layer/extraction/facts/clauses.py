@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from graph_layer.extraction.facts.grammar import Grammar, plain
 
 _BEFORE = 120
+_ROLES = ("speaker", "being", "thing")
+_SORTS = ("attribute", "occasion", "task")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,46 +46,47 @@ class Clause:
 def clause(sentence: Sentence, found: re.Match[str], previous: Clause | None, other: str) -> Clause | None:
     """`found` is a subject or the gap for one, which continues `previous`. `other` is whom "she" would mean."""
     rules, low = sentence.rules, sentence.low
-    role = next(name for name in ("speaker", "being", "thing", "pronoun", "gap") if found[name] is not None)
-    subject = sentence.text[slice(*found.span(role))].lower().strip() if role in ("being", "thing") else ""
-    marks = {role}
-    if role == "gap" and previous:
-        subject, marks = previous.subject, {"gap", *(previous.marks & {"speaker", "being", "thing"})}
-    elif role == "gap":
-        if not rules["headless"].match(low, found.end()):
-            return None
-        marks = {"speaker", "gap", "headless"}
-    elif role == "pronoun":
-        if not other or rules["mismatch"].match(f"{found[role].strip()} {other}"):
-            return None
-        subject, marks = other, {"being"}
-    if (role != "gap" or not previous) and sentence.doubts(found.end() if role == "gap" else found.start()):
+    if not (named := _subject(sentence, found, previous, other)):
         return None
-    owned = role in ("being", "thing") and not found["relative"]
-    if owned and not rules["clause_opening"].search(sentence.before(found.start())):
-        return None
-
-    lead = rules["lead"].match(low, found.end())
-    verb = lead.end() if lead else found.end()
+    subject, marks = named
+    verb = lead.end() if (lead := rules["lead"].match(low, found.end())) else found.end()
     end = sentence.clause_end(verb)
     if verb >= end or rules["asking"].search(low, found.end(), end + 1):
         return None
+
     closer = rules["closer"].search(low, verb, end)
-    around = f"{sentence.opener(found.start())} {low[found.end() : verb]} {closer[0] if closer else ''}"
-    if around.strip():
-        marks.update(name for name, pattern in rules.marks.items() if pattern.search(around))
-    if role == "gap" and "be" not in marks and rules["complement"].match(low, verb):
-        # "I'm 34, married and a nurse" has one verb.
-        if previous and previous.marks & {"be"}:
-            marks |= {"be", *(previous.marks & {"once", "over"} if not around.strip() else ())}
-        elif not previous:
-            marks.add("be")
+    around = f"{sentence.opener(found.start())} {low[found.end() : verb]} {closer[0] if closer else ''}".strip()
+    marks.update(name for name, pattern in rules.marks.items() if around and pattern.search(around))
+    # "I'm 34, married and a nurse" has one verb, and "Allergic to nuts" none.
+    if "gap" in marks and rules["complement"].match(low, verb) and (not previous or "be" in previous.marks):
+        marks |= {"be", *(previous.marks & {"once", "over"} if previous and not around else ())}
     if "thing" in marks:
-        marks.update(
-            name for name in ("attribute", "occasion", "task") if rules[f"{name}_subject"].search(plain(subject))
-        )
+        marks.update(sort for sort in _SORTS if rules[f"{sort}_subject"].search(plain(subject)))
     if marks & {"not", "over", "once"}:
         marks.add("ended")
     if "not" in marks and "over" not in marks:
         marks.add("denied")
     return Clause(subject, frozenset(marks), found.start(), found.end(), verb, end)
+
+
+def _subject(
+    sentence: Sentence, found: re.Match[str], previous: Clause | None, other: str
+) -> tuple[str, set[str]] | None:
+    rules = sentence.rules
+    role = next(name for name in (*_ROLES, "pronoun", "gap") if found[name] is not None)
+    if role == "gap" and previous:
+        if rules["apposition"].search(sentence.before(found.end())):
+            return None
+        return previous.subject, {"gap", *previous.marks.intersection(_ROLES)}
+    if role == "gap":
+        stands = rules["headless"].match(sentence.low, found.end()) and not sentence.doubts(found.end())
+        return ("", {"speaker", "gap", "headless"}) if stands else None
+    if sentence.doubts(found.start()):
+        return None
+    if role == "speaker":
+        return "", {role}
+    if role == "pronoun":
+        return (other, {"being"}) if other and not rules["mismatch"].match(f"{found[role].strip()} {other}") else None
+    # In "the name of my sister is Mira", the sister is not the subject.
+    opens = found["relative"] or rules["clause_opening"].search(sentence.before(found.start()))
+    return (sentence.text[slice(*found.span(role))].lower().strip(), {role}) if opens else None

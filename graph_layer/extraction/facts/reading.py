@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from re import Match
 
 from graph_layer.extraction.facts.clauses import Clause, Sentence, clause
@@ -11,6 +12,7 @@ from graph_layer.extraction.facts.sincerity import own_sentences
 
 MOST = 16
 MOST_SENTENCES = 40
+MOST_CLAUSES = 20
 # These only stand in where no specific relation fits.
 _GENERAL = frozenset(("has", "uses", "does", "is", "event"))
 _WITHHELD = ("[secret]", "[deleted]")
@@ -42,7 +44,7 @@ def claims(text: str) -> tuple[Claim, ...]:
             sentence = Sentence(own, plain(own), rules)
             placed += [*_predicated(sentence, other), *_mentioned(sentence)]
             other = _last_being(sentence, len(own)) or other
-        # An ending goes first, lest "I joined Altum after I quit my job" end the new job.
+        # An ending without an object goes first, or "I joined Altum after I quit my job" would end the new job.
         for _, claim in sorted(placed, key=lambda each: (bool(each[1].object), each[0])):
             found.setdefault((claim.subject, claim.relation, claim.object.lower(), claim.ended), claim)
     return tuple(found.values())[:MOST]
@@ -51,7 +53,7 @@ def claims(text: str) -> tuple[Claim, ...]:
 def _predicated(sentence: Sentence, other: str) -> Iterator[Placed]:
     previous: Clause | None = None
     listed_to = -1
-    for found in sentence.rules["subject"].finditer(sentence.low):
+    for found in islice(sentence.rules["subject"].finditer(sentence.low), MOST_CLAUSES):
         if found["gap"] is not None and found.start() < listed_to:
             continue
         meant = _last_being(sentence, found.start()) or other if found["pronoun"] else ""
@@ -90,7 +92,7 @@ def _mentioned(sentence: Sentence) -> Iterator[Placed]:
     """Facts that need no clause of their own: "given my nut allergy", "call me Ann"."""
     for rule in sentence.rules.phrases:
         for found in rule.says.finditer(sentence.low):
-            start = found.start()
+            start = found.start() + found[0].startswith((",", ":"))
             if not sentence.rules["phrase_doubt"].search(sentence.before(start)):
                 subject = found.groupdict().get("s") or ""
                 end = max(found.end(), sentence.clause_end(found.end()))
