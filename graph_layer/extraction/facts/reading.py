@@ -1,6 +1,7 @@
 """Applies the rules to each of the writer's own sentences."""
 
 from collections.abc import Iterator
+from itertools import islice
 from re import Match
 
 from graph_layer.extraction.facts.clauses import Clause, Sentence, clause
@@ -11,6 +12,7 @@ from graph_layer.model import Claim
 
 MOST = 16
 MOST_SENTENCES = 40
+MOST_CLAUSES = 20
 # These only stand in where no specific relation fits.
 _GENERAL = frozenset(("has", "uses", "does", "is", "event"))
 _WITHHELD = ("[secret]", "[deleted]")
@@ -27,35 +29,34 @@ def claims(text: str) -> tuple[Claim, ...]:
         placed: list[Placed] = []
         for rules in grammars(own):
             sentence = Sentence(own, plain(own), rules)
-            stated, other = _predicated(sentence, other)
-            placed += [*stated, *_mentioned(sentence)]
-        # An ending goes first, lest "I joined Altum after I quit my job" end the new job.
+            placed += [*_predicated(sentence, other), *_mentioned(sentence)]
+            other = _last_being(sentence, len(own)) or other
+        # An ending without an object goes first, or "I joined Altum after I quit my job" would end the new job.
         for _, claim in sorted(placed, key=lambda each: (bool(each[1].object), each[0])):
             found.setdefault((claim.subject, claim.relation, claim.object.lower(), claim.ended), claim)
     return tuple(found.values())[:MOST]
 
 
-def _predicated(sentence: Sentence, other: str) -> tuple[list[Placed], str]:
-    """The claims of its clauses, and whom "she" would mean after them."""
-    placed: list[Placed] = []
+def _predicated(sentence: Sentence, other: str) -> Iterator[Placed]:
     previous: Clause | None = None
-    for found in sentence.rules["subject"].finditer(sentence.low):
-        is_gap = found["gap"] is not None
-        if not (current := clause(sentence, found, previous, other)):
-            previous = previous if is_gap else None
+    listed_to = -1
+    for found in islice(sentence.rules["subject"].finditer(sentence.low), MOST_CLAUSES):
+        if found["gap"] is not None and found.start() < listed_to:
             continue
-        stated = _stated(sentence, current)
-        placed += stated
-        if stated or not is_gap:
-            # In "I want to move and work at Norvik", the second verb is only wanted too.
-            continues = stated or sentence.rules["plain_verb"].match(sentence.low, current.verb)
-            previous = current if continues else None
-        if "being" in current.marks:
-            other = current.subject
-        for _, claim in stated:
-            if claim.relation == "has" and (being := sentence.rules["one_being"].search(plain(claim.object))):
-                other = being[0]
-    return placed, other
+        meant = _last_being(sentence, found.start()) or other if found["pronoun"] else ""
+        current = clause(sentence, found, previous, meant)
+        stated = _stated(sentence, current) if current else []
+        yield from stated
+        listed_to = max((start for start, _ in stated), default=listed_to)
+        # In "I want to move and work at Norvik", the second verb is only wanted too.
+        continues = current and (stated or sentence.rules["plain_verb"].match(sentence.low, current.verb))
+        previous = current if continues else None
+
+
+def _last_being(sentence: Sentence, end: int) -> str:
+    """Whom "she" would mean there."""
+    mentioned = sentence.rules["mention"].findall(sentence.low, 0, end)
+    return str(mentioned[-1]) if mentioned else ""
 
 
 def _stated(sentence: Sentence, said: Clause) -> list[Placed]:
@@ -68,8 +69,6 @@ def _stated(sentence: Sentence, said: Clause) -> list[Placed]:
             continue
         if rule.relation in relations or (relations and rule.relation in _GENERAL):
             continue
-        if rule.kind == "nothing":
-            break
         if new := list(_claims(sentence, rule, found, said)):
             relations.add(rule.relation)
             placed += new
@@ -80,7 +79,7 @@ def _mentioned(sentence: Sentence) -> Iterator[Placed]:
     """Facts that need no clause of their own: "given my nut allergy", "call me Ann"."""
     for rule in sentence.rules.phrases:
         for found in rule.says.finditer(sentence.low):
-            start = found.start()
+            start = found.start() + found[0].startswith((",", ":"))
             if not sentence.rules["phrase_doubt"].search(sentence.before(start)):
                 subject = found.groupdict().get("s") or ""
                 end = max(found.end(), sentence.clause_end(found.end()))
@@ -96,7 +95,7 @@ def _claims(sentence: Sentence, rule: Rule, found: Match[str], said: Clause) -> 
     for index, (start, end) in enumerate(objects(sentence, span, sentence.rules.kind(rule.kind))):
         if any(each in sentence.low[max(0, start - 1) : end + 1] for each in _WITHHELD):
             continue
-        if rule.relation == "event" and "be" in said.marks and "thing" in said.marks:
+        if rule.relation == "event" and {"be", "thing"} <= said.marks:
             start = said.lead
         cue: Cue = "" if ended else "adds" if index else _cue(sentence, said, (start, end), rule)
         place = _place(sentence, (start, end)) if rule.relation == "event" else ""
