@@ -111,9 +111,8 @@ def main() -> None:
 
 def needed(corpus: Corpus, question: Question, search: Search, row: int) -> bool:
     memory = search.table.memories[row]
-    return not question.evidence.isdisjoint(
-        corpus.sources[memory.conversation if memory.kind == "document" else memory.id]
-    )
+    ids = [memory.conversation] if memory.kind == "document" else [memory.id, *memory.sources]
+    return any(not question.evidence.isdisjoint(corpus.sources.get(each, ())) for each in ids)
 
 
 def direct_lists(search: Search) -> Iterator[tuple[str, Sequence[int], Any]]:

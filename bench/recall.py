@@ -57,7 +57,9 @@ def _measure(
         for strategy in strategies if question.evidence else ():
             body = {"user_id": corpus.owner, "query": question.text, "strategy": strategy}
             found = client.send("POST", "/api/search", body | {"top_k": 5 if corpus.passages else 10}).body["results"]
-            ids = {own for each in found for source in each["sources"] for own in corpus.sources[source]}
+            # A summary gets no credit for its many sources.
+            sources = (source for each in found if each["kind"] != "summary" for source in each["sources"])
+            ids = {own for source in sources for own in corpus.sources[source]}
             results[strategy][corpus.set_name].append(mean(each in ids for each in question.evidence))
         if corpus.set_name not in IN_PROMPT:
             continue
@@ -67,6 +69,10 @@ def _measure(
             evidence = [texts[each] for each in question.evidence]
             results["in the prompt, whole"][corpus.set_name].append(mean(text in quotes for text in evidence))
             results["in the prompt, in part"][corpus.set_name].append(mean(_quoted(text, quotes) for text in evidence))
+        if question.latest:
+            results["newer fact in the prompt"][corpus.set_name].append(
+                mean(_quoted(texts[each], quotes) for each in question.latest)
+            )
 
 
 def _quoted(text: str, quotes: Sequence[str]) -> bool:

@@ -23,6 +23,8 @@ class Question:
     """Ids of the set's own turns or passages. Empty if nothing should be recalled."""
     fold: int
     now: float = field(default_factory=time.time)
+    latest: frozenset[str] = frozenset()
+    """The turns with the newer fact, where one has changed."""
 
 
 @dataclass
@@ -48,6 +50,7 @@ class Corpus:
             }
             results = client.send("POST", "/api/documents", body).body["results"]
             ids |= {each["id"]: result["id"] for each, result in zip(batch, results, strict=True)}
+        client.send("POST", "/api/consolidate", {"user_id": self.owner})
         for own, given in ids.items():
             self.sources.setdefault(given, set()).add(own)
 
@@ -78,4 +81,4 @@ def _questions(name: str, chat: Any, fold: int) -> Iterator[Question]:
             last = datetime.fromisoformat(chat["sessions"][-1]["date"] + "Z").timestamp()
             yield Question(each["question"], evidence, fold, last + WEEK)
         elif evidence and each["category"] != "adversarial":
-            yield Question(each["question"], evidence, fold)
+            yield Question(each["question"], evidence, fold, latest=frozenset(each.get("evidence_latest", ())))

@@ -40,10 +40,8 @@ def compose(
 ) -> Block | None:
     """The portrait, and then what the curator picks, as dated quotations in the order they were said."""
     wording = WORDING.languages["zh" if is_chinese(question) else "en"]
-    head, foot = (
-        f"{OPEN}\n{wording['heading']}\n",
-        f"{CLOSE}\n{wording[hint] + ' ' if hint else ''}{wording['lead_in']}\n\n",
-    )
+    lead_in = " ".join(wording[each] for each in (hint, "lead_in") if each)
+    head, foot = f"{OPEN}\n{wording['heading']}\n", f"{CLOSE}\n{lead_in}\n\n"
     left = budget - estimate_tokens(head + foot)
     shown = fitting(portrait, min(left, PORTRAIT_TOKENS), wording)
     written: dict[tuple[str, int], str] = {}

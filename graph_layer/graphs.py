@@ -26,7 +26,7 @@ class Graphs:
     def __init__(self, store: MemoryStore, policy: PolicyFactory, capacity: int) -> None:
         self._store = store
         self._policy = policy
-        self._capacity = capacity
+        self.capacity = capacity
         room = max(MEMORIES_IN_RAM, 2 * capacity)
         self._slots: LRUCache[str, _Slot] = LRUCache(
             room, getsizeof=lambda slot: min(len(slot.graph.memories) + GRAPH_OVERHEAD, room)
@@ -40,7 +40,7 @@ class Graphs:
         """The owner's graph as the store has it now. Not within a transaction, which may yet roll back."""
         with self._lock:
             if (slot := self._slots.get(owner)) is None:
-                ledger = Ledger(self._policy(self._capacity), self._capacity)
+                ledger = Ledger(self._policy(self.capacity), self.capacity)
                 slot = self._slots[owner] = _Slot(MemoryGraph(ledger))
         with slot.lock:
             changes = self._store.nodes_since(owner, slot.graph.position)

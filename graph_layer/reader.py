@@ -55,6 +55,22 @@ class Wanted:
     withheld: Collection[str] = ()
 
 
+@dataclass(frozen=True)
+class _Seen:
+    """What the request holds already."""
+
+    ids: Collection[str]
+    transcript: str
+
+    def holds(self, memory: Memory) -> bool:
+        return memory.id in self.ids or memory.text in self.transcript
+
+    def tells(self, graph: MemoryGraph, fact: Memory) -> bool:
+        """A model's impression is not in the message that gave it."""
+        message = graph.memories.get(fact.sources[-1]) if fact.sources and fact.stated else None
+        return fact.id in self.ids or (message is not None and self.holds(message))
+
+
 def sought(dialogue: Dialogue) -> tuple[str, str]:
     """The new message's question, and that with whatever context it needs."""
     assert dialogue.asked is not None
@@ -89,47 +105,27 @@ class MemoryReader:
         # What looks like a follow-up may be none, so it is also looked for as it stands.
         queries = [query, *([replace(query, text=text, vector=retriever.embed(text))] if text != question else [])]
         queries[-1] = retriever.with_steps(queries[-1], wanted.strategy, wanted.plan)
-        standing, results, dearer = list[Memory](), list[Found](), (spent / allowance) ** 2
-        shown = {*wanted.withheld, *(item for block in replay.blocks.values() for item in block.memories)}
-        transcript = "\0".join(message.text for message in dialogue.messages)
-
-        def unseen(memory: Memory) -> bool:
-            return memory.id not in shown and memory.text not in transcript
-
-        disputed = False
+        seen = _Seen(
+            {*wanted.withheld, *(item for block in replay.blocks.values() for item in block.memories)},
+            "\0".join(message.text for message in dialogue.messages),
+        )
+        standing, results, dearer, hint = list[Memory](), list[Found](), (spent / allowance) ** 2, None
         for owner in dialogue.owners:
             with self._graphs.open(owner.id) as graph:
-                for fact in self._portrait(owner.id, graph):
-                    # A message that is in the request says it already, unless something else was said after it.
-                    told = filter(None, map(graph.memories.get, fact.sources[-1:] if fact.stated else ()))
-                    standing += [fact] if fact.id not in shown and all(map(unseen, told)) else []
+                standing += [fact for fact in self._portrait(owner.id, graph) if not seen.tells(graph, fact)]
                 for each in queries:
                     found = retriever.relevant(each, owner.id, graph, wanted.strategy, dearer)
                     results += found if owner.kind == "user" else map(from_space, found)
-                    disputed = disputed or (self._options.clarify and _disputed(graph, found))
-        ranked = retriever.merged(queries[-1], [each for each in results if unseen(each.memory)])
-        missing = (
-            self._options.clarify
-            and query.about_self
-            and not results
-            and not any(each.role == "assistant" for each in dialogue.messages)
-        )
-        room, hint = (
-            min(wanted.budget, (allowance - spent) // 2),
-            "conflict" if disputed else "missing" if missing else None,
-        )
-        block = compose(question, standing, ranked, room, query.now, hint)
-        memories = block.memories if block else ()
-        quoted = [each for each in ranked if each.memory.id in memories]
-        basis = Basis(
-            replay.versions,
-            memories,
-            # The question alone cannot say what this recall would find another time.
-            strict=text != question or wanted.strategy != "auto",
-            outdated=tuple(each.memory.id for each in quoted if not each.memory.current),
-            paths=tuple(dict.fromkeys((hop.source, hop.kind, hop.target) for each in quoted for hop in each.path)),
-        )
-        return Recall(basis, block)
+                    hint = "conflict" if self._options.clarify and _disputed(graph, found) else hint
+        # Later in a conversation, the answer may well be in it.
+        opens = not any(each.role == "assistant" for each in dialogue.messages)
+        if self._options.clarify and query.about_self and opens and not results:
+            hint = "missing"
+        ranked = retriever.merged(queries[-1], [each for each in results if not seen.holds(each.memory)])
+        block = compose(question, standing, ranked, min(wanted.budget, (allowance - spent) // 2), query.now, hint)
+        # The question alone cannot say what this recall would find another time.
+        strict = text != question or wanted.strategy != "auto"
+        return Recall(_basis(replay, block.memories if block else (), ranked, strict), block)
 
     def still_holds(self, stored: str, question: str, vector: Vector | None) -> str | None:
         """The basis at today's versions, or `None` if the answer should be made again.
@@ -189,6 +185,13 @@ class MemoryReader:
     def _portrait(self, owner: str, graph: MemoryGraph) -> list[Memory]:
         facts = portrait(graph, self._clock()) if self._options.portrait else []
         return facts if facts and self._store.shows_portrait(owner) else []
+
+
+def _basis(replay: Replay, memories: tuple[str, ...], ranked: Sequence[Found], strict: bool) -> Basis:
+    quoted = [each for each in ranked if each.memory.id in memories]
+    outdated = tuple(each.memory.id for each in quoted if not each.memory.current)
+    paths = dict.fromkeys((hop.source, hop.kind, hop.target) for each in quoted for hop in each.path)
+    return Basis(replay.versions, memories, strict=strict, outdated=outdated, paths=tuple(paths))
 
 
 def _disputed(graph: MemoryGraph, found: Sequence[Found]) -> bool:

@@ -2,16 +2,15 @@
 
 import logging
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 
 from cache_policies.cache import AnswerCache
 from cache_policies.capacity import Capacity
 from cache_policies.decision import Decider, Evaluator
 from cache_policies.keys import digest
-from cache_policies.ports import Clock, Embedder
+from cache_policies.ports import Clock, Embedder, Vector
 from cache_policies.processors import Processors
 from cache_policies.rules import Regenerations, Rules
 from cache_policies.semantic import SemanticTier
@@ -129,7 +128,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         via = f"1.1 memoproxy-{digest('via', db.secret)[:12]}"
         upstreams = Upstreams(DirectUpstream(settings, via), router)
         regenerations = Regenerations(settings.cache.regenerate_window, clock)
-        traces = Traces(SqlTraces(db), entries, graphs, Reinforcement(memories, clock), clock)
+        traces = Traces(SqlTraces(db), graphs, Reinforcement(memories, clock), clock)
         at_exit(traces.save)
         stages = Stages(cache, regenerations, reader, writer, graphs, upkeep, traces.store, embedder, db.write, clock)
         reflector = Reflector(settings, upstreams, upkeep, memories.jobs, traces.store) if chosen.llm else None
@@ -137,8 +136,11 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         planner = Planner(settings.memory, upstreams)
         threads = Threads()
         at_exit(threads.close)
-        embed_all, catalogue = partial(threads.importing.map, embedder.embed), Catalogue(memories)
+        catalogue = Catalogue(memories)
         credentials = Credentials(SqlCredentials(db), clock)
+
+        def embed_all(texts: Iterable[str]) -> list[Vector]:
+            return threads.importing.map(embedder.embed, texts)
 
         def forget() -> None:
             for owner in catalogue.everyone() if forgetting.active else ():

@@ -10,7 +10,6 @@ from cache_policies.ports import Clock
 from graph_layer.evolution.reinforcement import Reinforcement
 from graph_layer.graphs import Graphs
 from graph_layer.model import Basis, Owner
-from proxy.backends.sql.entries import SqlEntries
 from proxy.backends.sql.traces import SqlTraces, Trace
 from proxy.call import Call
 from proxy.identity import Caller
@@ -30,11 +29,8 @@ class _Open:
 
 
 class Traces:
-    def __init__(
-        self, store: SqlTraces, entries: SqlEntries, graphs: Graphs, reinforcement: Reinforcement, clock: Clock
-    ) -> None:
+    def __init__(self, store: SqlTraces, graphs: Graphs, reinforcement: Reinforcement, clock: Clock) -> None:
         self.store = store
-        self._entries = entries
         self._graphs = graphs
         self._reinforcement = reinforcement
         self._clock = clock
@@ -75,8 +71,6 @@ class Traces:
             self.store.rate(trace, rating, self._clock())
             if basis.memories or basis.reply:
                 self._reinforcement.rate(owner, basis, before, rating)
-            if rating == "bad" and trace.entry:
-                self._entries.delete(trace.tenant, id=trace.entry)
         if rating == "good" != before:
             self._graphs.strengthen(owner.id, (*basis.memories, *basis.own), self._clock())
 

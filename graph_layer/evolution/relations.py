@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from cache_policies.language import fold, is_chinese, words
+from cache_policies.language import fold, is_chinese, sentences, words
 from graph_layer.evolution import LISTS
 from graph_layer.extraction.dates import periods
 from graph_layer.extraction.entities import key
@@ -41,7 +41,12 @@ def wording(claim: Claim, message: str, said_at: float) -> str:
     language = LISTS.languages["zh" if is_chinese(message) else "en"]
     text = language["says"][claim.relation].format(claim.object or language["unknown"])
     text = (language["subject"].format(claim.subject) if claim.subject else "") + text
-    text += "".join(f" ({each.label})" for each in periods(claim.object, said_at) if each.relative)
+    labels = [each.label for each in periods(claim.object, said_at) if each.relative]
+    if claim.relation == "event" and not periods(claim.object, said_at):
+        # Its time may have opened the sentence.
+        opening = next((each.partition(claim.object)[0] for each in sentences(message) if claim.object in each), "")
+        labels = [each.label for each in periods(opening, said_at)[-1:]]
+    text += "".join(f" ({each})" for each in labels)
     return str(language["ended"] if claim.ended else "{}").format(text[:1].upper() + text[1:])
 
 
@@ -127,9 +132,9 @@ def _is_date(text: str) -> bool:
     return bool(found) and len(terms(text[: found[0].span[0]] + " " + text[found[-1].span[1] :])) <= 2
 
 
-def _dates(fact: Memory) -> list[str]:
+def _dates(fact: Memory) -> set[str]:
     dated = fact.fact.relation in ("event", "is")
-    return [each.label for each in periods(fact.fact.object, fact.first_said)] if dated else []
+    return {each.label for each in periods(fact.text, fact.first_said)} if dated else set()
 
 
 @lru_cache(maxsize=4_096)

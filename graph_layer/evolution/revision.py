@@ -14,6 +14,7 @@ class Changed:
     near: Mapping[str, Mapping[str, float]]
     """For each of them that is a statement: the statements most like it, nearest first, with their cosines."""
     now: float
+    capacity: int
 
     @property
     def statements(self) -> list[Memory]:
@@ -23,7 +24,7 @@ class Changed:
 @dataclass
 class Revision:
     memories: dict[str, Memory] = field(default_factory=dict)
-    """New or altered."""
+    """New or altered. One with no text is to go."""
     links: list[tuple[str, Edge]] = field(default_factory=list)
     """Each with its source."""
 

@@ -22,6 +22,8 @@ QUOTES: dict[Level, int] = {"topic": 8, "day": 10, "month": 12, "overall": 12}
 LONGEST_QUOTE, QUOTES_OF_MESSAGE, SENTENCES_READ = 200, 2, 30
 # A quotation so much later is worth one more.
 NEWER = 180 * 86_400
+# They take at most one place in so many.
+SHARE = 4
 
 Place = tuple[Level, str]
 
@@ -62,6 +64,17 @@ def summarise(changed: Changed, revision: Revision) -> None:
         if level in ("topic", "month") or (level == "day" and not known(("month", key[:7]))):
             extend(("overall", ""), lower.summary.quotes, [lower])
     revision.memories |= {each.id: each for each in drafts.values() if each != graph.memories.get(each.id)}
+
+
+def bound(changed: Changed, revision: Revision) -> None:
+    """Summaries are strong, and would crowd all else out of a small memory. The lowest and oldest give way."""
+    room = changed.capacity // SHARE
+    if len(changed.graph.summaries) + len(revision.memories) <= room:
+        return
+    held = {each.id: each for each in changed.graph.summaries.values()} | revision.memories
+    listed = [each for each in held.values() if each.outline and each.text and not each.pinned]
+    listed.sort(key=lambda each: (-list(QUOTES).index(each.summary.level), -each.created_at))
+    revision.memories |= {each.id: replace(each, text="") for each in listed[room:]}
 
 
 def without(summary: Memory, gone: Collection[str]) -> Memory:

@@ -6,7 +6,7 @@ from graph_layer.evolution.revision import Changed, Revision
 from graph_layer.graph import MemoryGraph
 from graph_layer.model import TOPIC, Edge
 
-CLOSE, FOUNDERS = 0.45, 3
+CLOSE, FOUNDERS = 0.4, 3
 
 
 def topic_of(graph: MemoryGraph, memory_id: str) -> str | None:

@@ -22,6 +22,7 @@ EVOLVERS: Sequence[Evolver] = (
     inference.by_likeness,
     topics.cluster,
     summaries.summarise,
+    summaries.bound,
 )
 BATCH, NEAREST = 32, 16
 SUMMARY_IMPORTANCE = 4.0
@@ -116,7 +117,9 @@ class Upkeep:
         }
         with self.graphs.open(owner.id) as graph:
             near = {key: _statements(graph, found, key) for key, found in nearest.items()}
-            changed = Changed(graph, [graph.memories[each] for each in ids if each in graph.memories], near, now)
+            changed = Changed(
+                graph, [graph.memories[each] for each in ids if each in graph.memories], near, now, self.graphs.capacity
+            )
             for evolver in EVOLVERS:
                 evolver(changed, revision)
         with self.store.transaction(owner):

@@ -14,7 +14,7 @@ ANCHORS, LONGEST_CHAIN, MOST_READ = 3, 3, 200
 # Two phrases are about one thing if they share so much of the one that is looked for, rare words counting most.
 SAME = 0.5
 # Beside the best score: the cause's, and what each further step back keeps of it.
-PREFERRED, FURTHER = 1.05, 0.9
+PREFERRED, FURTHER = 1.3, 0.9
 
 
 def causes_first(search: Search, scores: Scores) -> Scores:

@@ -31,12 +31,21 @@ def walked(proxy, strategy="bfs"):
     ("conversations", "question", "causes"),
     [
         (
-            [["I slipped on the ice and broke my ankle."], ["I cancelled the Lisbon trip because of my ankle."], ["I had been planning the Lisbon trip for a year."], ["Cancelling a trip is a pain."]],
+            [
+                ["I slipped on the ice and broke my ankle."],
+                ["I cancelled the Lisbon trip because of my ankle."],
+                ["I had been planning the Lisbon trip for a year."],
+                ["Cancelling a trip is a pain."],
+            ],
             "Why did I cancel the Lisbon trip?",
             ["I cancelled the Lisbon trip because of my ankle.", "I slipped on the ice and broke my ankle."],
         ),
         (
-            [["The landlord doubled the rent.", assistant("Oh no."), "That's why I left Tartu."], ["I left Tartu by bus."], ["Tartu is a town that few leave."]],
+            [
+                ["The landlord doubled the rent.", assistant("Oh no."), "That's why I left Tartu."],
+                ["I left Tartu by bus."],
+                ["Tartu is a town that few leave."],
+            ],
             "Why did I leave Tartu?",
             ["That's why I left Tartu.", "The landlord doubled the rent."],
         ),
@@ -46,7 +55,7 @@ def walked(proxy, strategy="bfs"):
             ["因为房租涨了，所以我搬家了。", "房东把房租涨了一倍。"],
         ),
     ],
-)  # fmt: skip
+)
 def test_why_follows_the_causes_before_what_is_similar(proxy, upstream, conversations, question, causes, strategy):
     for messages in conversations:
         proxy.remember(*messages)
@@ -67,12 +76,13 @@ def test_a_fragment_of_an_episode_brings_back_the_rest(proxy, upstream):
 
 def test_a_path_just_used_is_easier_for_a_while(proxy, clock):
     sisters(proxy)
-    before = walked(proxy)
     proxy.chat(BRIDGED, memory={"strategy": "bfs"})
     proxy.services.traces.save()
-    assert walked(proxy) > before * 1.05
-    clock.advance(20 * 3600)
-    assert walked(proxy) == pytest.approx(before, rel=0.02)
+    scores = []
+    for _ in range(3):
+        scores.append(walked(proxy))
+        clock.advance(10 * 3600)
+    assert scores[0] > 1.05 * scores[1] and scores[1] == pytest.approx(scores[2], rel=1e-3)
 
 
 def test_what_is_recalled_together_gets_a_shortcut(proxy):

@@ -120,7 +120,7 @@ def test_an_old_value_that_is_said_again_holds_again(proxy, clock):
         ("I play the oboe.", "I don't play oboe any more."),
         ("I'm allergic to peanuts.", "I'm no longer allergic to peanuts."),
         ("My locker is 418.", "My locker is 481."),
-        ("My favourite band is Low.", "My favourite band is Can."),
+        ("My favourite band is Radiohead.", "My favourite band is Portishead."),
         ("Always answer in French.", "From now on, answer in German."),
         ("I love jazz.", "I hate jazz."),
         ("I'm vegan.", "I'm vegetarian now."),

@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass
 from sqlalchemy import bindparam, select
 
 from cache_policies.keys import digest
+from proxy.backends.sql import items
 from proxy.backends.sql.database import Database
-from proxy.backends.sql.schema import counters, requests, tombstones
+from proxy.backends.sql.schema import counters, entries, requests, tombstones
 
 _REFUSED = select(tombstones.c.owner).filter_by(owner=bindparam("tenant"), text_digest=bindparam("answer"))
 
@@ -44,6 +45,8 @@ class SqlTraces:
 
     def rate(self, trace: Trace, rating: str, now: float) -> None:
         self.db.run(requests.update().filter_by(id=trace.id).values(rating=rating))
+        if rating == "bad" and trace.entry:
+            items.remove_entries(self.db, entries.c.id, [trace.entry])
         if rating == "bad" and trace.answer and not self.refuses(trace.tenant, trace.answer):
             self.db.run(
                 tombstones.insert(), [{"owner": _holder(trace.tenant), "text_digest": trace.answer, "deleted_at": now}]

@@ -102,7 +102,7 @@ class SqlVectors:
         with self.db.write():
             # The job is gone if its item was deleted or edited meanwhile.
             if self.db.run(jobs.delete().filter_by(position=job.number)):
-                self.db.run(vectors.delete().filter_by(item=job.item))
+                self.remove([passage_id(job.item, number) for number in range(len(made))])
                 self.add(job.item, job.shelf, made)
 
     def fail(self, job: EmbedJob) -> None:
