@@ -17,7 +17,7 @@ from bench.harness import Client, instant_upstream, proxy, rows
 from bench.recall_sets import FOLDS
 from graph_layer.word_index import terms
 
-_LINE = re.compile(r'^- (\d{4}-\d\d-\d\d), ([^"\n]*?)(?: said)?: (".*")(.*)', re.MULTILINE)
+_LINE = re.compile(r'^- (\d{4}-\d\d-\d\d), ([^"\n]*?)(?: said)?: ("(?:[^"\\]|\\.)*")(.*)', re.MULTILINE)
 
 
 def _log(sent: str, question: str) -> str:

@@ -9,8 +9,8 @@ from pathlib import Path
 from statistics import median
 
 from cache_policies.language import is_chinese, words
+from graph_layer.extraction.entities import entities
 from graph_layer.extraction.facts import claims
-from graph_layer.extraction.statements import telling
 from graph_layer.model import Claim
 
 SETS = Path(__file__).parent / "memories"
@@ -47,8 +47,8 @@ def main() -> None:
         print(repr(prompt[:200]), *_listed("found", list(found)), sep="\n")
     print(f"{len(yielding) / len(prompts):.1%} of {len(prompts)} prompts yield a fact")
 
-    ours, base = (median(_seconds(read, row["text"]) for row in rows) for read in (claims, telling))
-    print(f"{ours * 1000:.2f} ms for a message at the median, {ours / base:.1f} times as long as `telling`")
+    ours, base = (median(_seconds(read, row["text"]) for row in rows) for read in (claims, entities))
+    print(f"{ours * 1000:.2f} ms for a message at the median, {ours / base:.1f} times as long as finding its names")
 
 
 def compare(found: tuple[Claim, ...], labels: list[Claim]) -> tuple[list[Claim], list[Claim]]:

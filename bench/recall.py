@@ -17,7 +17,7 @@ from graph_layer.retrieval import STRATEGIES
 
 IN_PROMPT = ("locomo", "beam", "everyday")
 READ_ONLY = {"cache": {"mode": "off"}, "memory": {"mode": "read-only"}}
-_QUOTE = re.compile(r'^- \d{4}-\d\d-\d\d, [^"\n]*(".*")', re.MULTILINE)
+_QUOTE = re.compile(r'^- \d{4}-\d\d-\d\d, [^"\n]*("(?:[^"\\]|\\.)*")', re.MULTILINE)
 
 Results = dict[str, dict[str, list[float]]]
 """By row, and then by set."""

@@ -4,7 +4,7 @@ A summary keeps its quotations, so it is brought up to date from what is new alo
 """
 
 import math
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -46,7 +46,8 @@ def summarise(changed: Changed, revision: Revision) -> None:
 
     def extend(place: Place, quotes: Iterable[Quote], parts: Iterable[Memory] = ()) -> None:
         summary = known(place) or _empty(place)
-        held = [*filter(None, map(graph.memories.get, summary.summary.parts)), *parts]
+        latest = ChainMap({each.id: each for each in drafts.values()}, graph.memories)
+        held = [*filter(None, map(latest.get, summary.summary.parts)), *parts]
         chosen = _choose([*summary.summary.quotes, *quotes], QUOTES[place[0]])
         used = (each.id for each in held if not {quote.source for quote in chosen}.isdisjoint(each.sources))
         if chosen:

@@ -22,7 +22,7 @@ DAY = 86_400
 TOLD_WITHIN, RELATIVE_TOLD_WITHIN = 7 * DAY, DAY
 # Where the limits leave so few memories, each is compared. Otherwise the index is asked for more.
 FEW = 1_000
-DOCUMENT, SUMMARY, MESSAGE = map(KINDS.index, ("document", "summary", "message"))
+MESSAGE, FACT, SUMMARY, DOCUMENT = map(KINDS.index, ("message", "fact", "summary", "document"))
 
 Mask = NDArray[np.bool_]
 
@@ -112,13 +112,19 @@ class Search:
         """The allowed memories that have one of the nearest passages: usually more than `count`."""
         allowed, held = int(np.count_nonzero(self.allowed)), len(self.table.rows)
         if allowed <= FEW and 2 * allowed < held:
-            rows = np.flatnonzero(self.allowed)
+            rows = np.flatnonzero(self.allowed | self.allowed[self.table.cover])
         else:
             # Where long memories are common, many of the nearest passages are the same ones'.
             limit = count * (4 if 10 * len(self.table.spans) > held else 2)
             most = held + MOST * len(self.table.spans) + 1
             nearest = self.index.search(self.owner, self.query.vector, min(limit * held // max(allowed, 1), most))
             rows = np.array(self._note(nearest), np.intp)
+        # A fact is one more key to the message that gave it.
+        facts = rows[(self.table.kind[rows] == FACT) & self.allowed[self.table.cover[rows]]]
+        told = self.table.cover[facts]
+        self.cosines(np.concatenate([facts, told]))
+        np.maximum.at(self._cosines, told, self._cosines[facts])
+        rows = np.union1d(rows, told)
         return rows[self.allowed[rows]]
 
     def cosines(self, rows: Rows) -> Floats:

@@ -11,7 +11,7 @@ from graph_layer.table import LISTS
 # An episode is so many turns to each side of a fragment, with no longer pause than this.
 TURNS, PAUSE = 8, 3 * 3600
 # Beside the fragment's score, where the question asks for the whole, and where it does not.
-ASKED_FOR, UNASKED = 0.4, 0.02
+ASKED_FOR, UNASKED = 0.4, 0.005
 SUMMARIES, SUMMARY_SCORE = 3, 1.0
 
 
