@@ -25,12 +25,16 @@ def claims(text: str) -> tuple[Claim, ...]:
     """In the order in which they take effect."""
     found: dict[tuple[str, str, str, bool], Claim] = {}
     other = ""
+    tasked = False
     for own in own_sentences(text)[:MOST_SENTENCES]:
         placed: list[Placed] = []
         for rules in grammars(own):
             sentence = Sentence(own, plain(own), rules)
             placed += [*_predicated(sentence, other), *_mentioned(sentence)]
             other = _last_being(sentence, len(own)) or other
+            tasked = tasked or bool(rules["sets_task"].match(sentence.low))
+        if tasked and not sentence.rules["lasting"].search(sentence.low):
+            placed = [each for each in placed if each[1].relation != "instruction"]
         # An ending without an object goes first, or "I joined Altum after I quit my job" would end the new job.
         for _, claim in sorted(placed, key=lambda each: (bool(each[1].object), each[0])):
             found.setdefault((claim.subject, claim.relation, claim.object.lower(), claim.ended), claim)
