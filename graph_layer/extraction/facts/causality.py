@@ -33,7 +33,7 @@ def causes(text: str) -> list[tuple[str, str]]:
 
 
 def _pairs(sentence: str, rules: Grammar) -> Iterator[tuple[str, str]]:
-    low = plain(sentence)
+    low = rules["closing_question"].sub("", plain(sentence))
     if rules["not_causal"].search(low):
         return
     for form in _FORMS:

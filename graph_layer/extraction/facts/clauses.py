@@ -7,7 +7,7 @@ from graph_layer.extraction.facts.grammar import Grammar, plain
 
 _BEFORE = 120
 _ROLES = ("speaker", "being", "thing")
-_SORTS = ("attribute", "occasion", "task")
+_SORTS = ("attribute", "worded", "occasion", "task")
 
 
 @dataclass(frozen=True, slots=True)
