@@ -32,9 +32,10 @@ def objects(sentence: Sentence, span: Span, kind: Kind) -> list[Span]:
 def _items(sentence: Sentence, span: Span) -> list[Span]:
     start, end = span
     separators = list(sentence.rules["separator"].finditer(sentence.low, start, end))
-    # One comma alone more often starts a remark than continues a list.
-    if len(separators) == 1 and separators[0][0].strip() == ",":
-        return [(start, separators[0].start())]
+    # A comma that is alone, or that comes last and after an "and", more often starts a remark than continues a list.
+    commas = [each[0].strip() == "," for each in separators]
+    if commas[-2:] in ([True], [False, True]):
+        end = separators.pop().start()
     starts, ends = [start, *(each.end() for each in separators)], [*(each.start() for each in separators), end]
     return list(zip(starts, ends, strict=True))
 

@@ -95,6 +95,10 @@ def _disowned(low: str, rules: Grammar) -> Iterator[Span]:
             yield quote.span()
     if found := rules["hands_over"].search(low):
         yield found.end(), len(low)
+    if ":" in low:
+        headings = rules["heading"].finditer(low)
+        if found := next((each for each in headings if not rules["own_heading"].search(each["heading"])), None):
+            yield found.end(), len(low)
     if found := rules["pretends"].search(low):
         yield found.start(), len(low)
     if "\n" in low or ":" in low or low.startswith("dear "):
