@@ -242,6 +242,7 @@ def test_asserted(text: str, expected: list[str]) -> None:
         ("Did it fail because of the rent?", []),
         ("The train is due to arrive at six", []),
         ("It is so good", []),
+        ("i left cause i hated it", [("i left", "i hated it")]),
         ("Why did it fail because of rent", []),
         ("Because I'm vegan I skip cheese", [("I skip cheese", "I'm vegan")]),
         ("I quit because it hurt, what now?", [("I quit", "it hurt")]),
