@@ -269,3 +269,15 @@ def test_causes(text: str, expected: list[tuple[str, str]]) -> None:
 )
 def test_the_benchmark_matches_claims_to_labels(claim: Claim, label: Claim, matched: bool) -> None:
     assert compare((claim,), [label]) == (([], []) if matched else ([claim], [label]))
+
+
+@pytest.mark.parametrize(
+    ("text", "event"),
+    [
+        ("Last Friday Mira and I went to the opera in Vienna", "Mira and I went to the opera in Vienna"),
+        ("On Friday, Mira, Tomas and I flew to Oslo", "Mira, Tomas and I flew to Oslo"),
+        ("上周六我和小李在西湖划船", "和小李在西湖划船"),
+    ],
+)
+def test_an_event_keeps_those_who_were_there(text: str, event: str) -> None:
+    assert [each.object for each in claims(text)] == [event]

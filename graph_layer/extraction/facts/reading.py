@@ -103,6 +103,10 @@ def _claims(sentence: Sentence, rule: Rule, found: Match[str], said: Clause) -> 
             start = said.lead
         cue: Cue = "" if ended else "adds" if index else _cue(sentence, said, (start, end), rule)
         place = _place(sentence, (start, end)) if rule.relation == "event" else ""
+        if rule.relation == "event" and (
+            company := sentence.rules["company_before"].search(sentence.text, 0, said.lead)
+        ):
+            start = company.start()
         yield start, Claim(said.subject, rule.relation, sentence.text[start:end].strip(), ended, cue, place)
 
 
