@@ -87,9 +87,10 @@ def _listed(verdict: str, listed: list[Claim]) -> list[str]:
 def _seconds(read: Callable[[str], object], text: str) -> float:
     """The least of a few runs, which leaves out compiling and other processes."""
     timings = []
-    for _ in range(3):
+    for spaces in range(1, 4):
         start = time.perf_counter()
-        read(text)
+        # Or it would be answered from the extractor's cache.
+        read(text + " " * spaces)
         timings.append(time.perf_counter() - start)
     return min(timings)
 

@@ -1,12 +1,13 @@
-"""The time that recall takes after the embedding, as the proxy reports it, beside a plain scan of the vectors."""
+"""The time that recall takes after the embedding, beside a plain scan of the vectors; and that of upkeep, by size."""
 
 import argparse
 import re
 import time
 from datetime import datetime, timedelta
-from itertools import cycle, islice
+from itertools import cycle
 from pathlib import Path
 from statistics import median, quantiles
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from proxy.server import in_background
 from proxy.services import open_services
 from proxy.settings import Settings
 
-SIZES, ASKED = (10_000, 100_000), 300
+SIZES, ASKED, SESSIONS = (10_000, 100_000), 300, 20
 
 
 class Repeating(RememberingEmbedder):
@@ -61,6 +62,9 @@ def main() -> None:
                     f"at the 90th percentile; {median(recall) / median(embed):.2f} of one embedding, and "
                     f"{median(recall) / _scan(size):.1f} of a NumPy scan"
                 )
+            sessions = [session for chat in corpora(options.data, ("memorybank_en",)) for session in chat.sessions]
+            small, large = (median(_upkeep(client, size, each) for each in sessions[:SESSIONS]) for size in SIZES)
+            print(f"Upkeep after a short conversation: {small * 1000:.0f} ms, and {large / small:.1f} times that")
 
 
 def _fill(client: Client, chats: list[Corpus], size: int) -> None:
@@ -70,12 +74,19 @@ def _fill(client: Client, chats: list[Corpus], size: int) -> None:
         date = (datetime.fromisoformat(session["date"]) - timedelta(days=365 * copy)).isoformat()
         messages = [
             {"role": "user", "name": turn["speaker"], "content": turn["text"] + mark, "created_at": date}
-            for turn in islice(session["turns"], max(size, 0))
+            for turn in session["turns"]
         ]
-        if not messages:
-            return
         client.send("POST", "/api/memories", {"user_id": owner, "conversation_id": str(number), "messages": messages})
-        size -= len(messages)
+        if number % 10 == 0:
+            client.send("POST", "/api/consolidate", {"user_id": owner})
+            # Facts and summaries count.
+            if client.send("GET", f"/api/memories?user_id={owner}&limit=1").body["total"] >= size:
+                return
+
+
+def _upkeep(client: Client, size: int, session: Any) -> float:
+    client.load({"id": str(size), "sessions": [session]})
+    return client.send("POST", "/api/consolidate", {"user_id": str(size)}).seconds
 
 
 def _duration(header: str, stage: str) -> float:

@@ -1,6 +1,7 @@
 """Builds the proxy's parts from its settings, and takes them down again."""
 
 import logging
+import math
 import random
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,6 +20,7 @@ from graph_layer.evolution.facts import Facts
 from graph_layer.evolution.forgetting import Forgetting
 from graph_layer.evolution.reinforcement import Reinforcement
 from graph_layer.evolution.upkeep import Upkeep
+from graph_layer.extraction.facts import compile_rules
 from graph_layer.graphs import Graphs
 from graph_layer.importer import Importer
 from graph_layer.reader import MemoryReader, Options
@@ -148,6 +150,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
 
         traffic = Traffic()
         evolving = [
+            Chore("Compiling the rules", math.inf, compile_rules),
             Chore("Upkeep", 0.25, lambda: traffic.behind(upkeep.step)),
             Chore("Pruning the faded edges", 3600, lambda: memories.prune(clock())),
             Chore("Forgetting", 3600, forget),

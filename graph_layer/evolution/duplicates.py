@@ -11,9 +11,13 @@ from graph_layer.evolution import LISTS
 from graph_layer.evolution.revision import Changed, Revision
 from graph_layer.graph import MemoryGraph
 from graph_layer.model import Memory
+from graph_layer.table import TRAITS
 from graph_layer.word_index import terms
 
 COMPARED = 50
+# Duplicates have about as many terms. The trait is a logarithm.
+NEARLY = 0.15
+_LENGTH = TRAITS.index("length")
 
 
 def sameness(graph: MemoryGraph, memory: Memory) -> tuple[object, ...] | None:
@@ -32,7 +36,8 @@ def merge(changed: Changed, revision: Revision) -> None:
         if not (key := sameness(graph, memory)):
             continue
         rows = graph.words.rows(min(terms(memory.text), key=graph.words.count))[-COMPARED:]
-        alike = (table.memories[row] for row in rows if len(table.memories[row].text) < 2 * len(memory.text))
+        length = table.traits[table.rows[memory.id], _LENGTH]
+        alike = (table.memories[row] for row in rows if abs(table.traits[row, _LENGTH] - length) < NEARLY)
         same = {memory, *(each for each in alike if sameness(graph, each) == key)}
         *earlier, latest = sorted(same, key=lambda each: (each.created_at, each.stated, each.order))
         sources = {source for each in same for source in each.sources} | {each.id for each in earlier}

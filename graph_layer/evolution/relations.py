@@ -47,7 +47,7 @@ def wording(claim: Claim, message: str, said_at: float) -> str:
         opening = next((each.partition(claim.object)[0] for each in sentences(message) if claim.object in each), "")
         labels = [each.label for each in periods(opening, said_at)[-1:]]
     text += "".join(f" ({each})" for each in labels)
-    return str(language["ended"] if claim.ended else "{}").format(text[:1].upper() + text[1:])
+    return str(language["ended"].format(text) if claim.ended else text[:1].upper() + text[1:])
 
 
 def reworded(claim: Claim, text: str) -> str | None:

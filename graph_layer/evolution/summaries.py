@@ -7,13 +7,14 @@ import math
 from collections import ChainMap, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import groupby
 from uuid import uuid4
 
 from graph_layer.evolution.revision import Changed, Revision
 from graph_layer.evolution.topics import topic_of
 from graph_layer.extraction.facts import asserted
-from graph_layer.extraction.statements import telling
+from graph_layer.extraction.statements import telling_by_form
 from graph_layer.graph import MemoryGraph
 from graph_layer.model import TOPIC, Level, Memory, Outline, Quote, Telling, day_of, spoken
 from graph_layer.word_index import terms
@@ -53,8 +54,9 @@ def summarise(changed: Changed, revision: Revision) -> None:
         if chosen:
             drafts[place] = written(summary, replace(summary.summary, quotes=chosen, parts=tuple(dict.fromkeys(used))))
 
+    quotes_of = cache(partial(_quotes, graph))
     for place, members in _members(changed, revision).items():
-        extend(place, [quote for each in members for quote in _quotes(graph, each)])
+        extend(place, [quote for each in members for quote in quotes_of(each)])
     for (level, key), lower in list(drafts.items()):
         if level == "day":
             days = list(filter(None, (known(("day", f"{key[:7]}-{day:02}")) for day in range(1, 32))))
@@ -125,7 +127,9 @@ def _quotes(graph: MemoryGraph, message: Memory) -> list[Quote]:
     for sentence in asserted(message.text)[:SENTENCES_READ]:
         if len(found := set(terms(sentence))) > 1 or any(each in sentence for each in values):
             rarity = sum(map(graph.words.rarity, found)) / graph.words.rarity("")
-            worth = telling(sentence) + any(each in sentence for each in values) + math.log1p(min(rarity, 12))
+            worth = (
+                telling_by_form(sentence) + 2 * any(each in sentence for each in values) + math.log1p(min(rarity, 12))
+            )
             text = " ".join(sentence.split())
             text = text if len(text) <= LONGEST_QUOTE else text[:LONGEST_QUOTE] + "…"
             quotes.append(

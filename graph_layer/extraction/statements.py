@@ -20,6 +20,11 @@ def telling(text: str) -> Telling:
         return Telling.SOMETHING
     if found := claims(text):
         return Telling.STANDING if any(each.standing for each in found) else Telling.PERSONAL
+    return telling_by_form(text)
+
+
+def telling_by_form(text: str) -> Telling:
+    """Without looking for facts."""
     return max((_sentence_tells(fold(sentence)) for sentence in sentences(text)), default=Telling.NOTHING)
 
 

@@ -9,7 +9,8 @@ kind: what an object may look like, such as a place or a food.
 """
 
 from graph_layer.extraction.facts.causality import causes
+from graph_layer.extraction.facts.grammar import compile_rules
 from graph_layer.extraction.facts.reading import claims
 from graph_layer.extraction.facts.sincerity import asserted
 
-__all__ = ["asserted", "causes", "claims"]
+__all__ = ["asserted", "causes", "claims", "compile_rules"]

@@ -80,6 +80,13 @@ class Grammar:
     def phrases(self) -> list[Rule]:
         return [self._rule(each) for each in self._lists["phrases"]]
 
+    def compile(self) -> None:
+        """The large patterns, which would otherwise hold up the first statement that needs them."""
+        for kind in {rule.kind for rule in (*self.predicates, *self.phrases)}:
+            self.kind(kind)
+        for name in ("subject", "lead", "clause_end", "doubt"):
+            self[name]
+
     def _rule(self, fields: dict[str, Any]) -> Rule:
         marks = fields.get("when", "").split()
         return Rule(
@@ -108,6 +115,11 @@ class Grammar:
 @cache
 def grammar(language: str) -> Grammar:
     return Grammar(_LISTS.languages[language])
+
+
+def compile_rules() -> None:
+    for language in _LISTS.languages:
+        grammar(language).compile()
 
 
 def grammars(text: str) -> list[Grammar]:

@@ -1,13 +1,14 @@
 """Applies the rules to each of the writer's own sentences."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from re import Match
 
 from graph_layer.extraction.facts.clauses import Clause, Sentence, clause
 from graph_layer.extraction.facts.grammar import Cue, Rule, Span, grammars, plain
 from graph_layer.extraction.facts.objects import objects
-from graph_layer.extraction.facts.sincerity import own_sentences
+from graph_layer.extraction.facts.sincerity import LONGEST_READ, own_sentences
 from graph_layer.model import Claim
 
 MOST = 16
@@ -23,6 +24,10 @@ Placed = tuple[int, Claim]
 
 def claims(text: str) -> tuple[Claim, ...]:
     """In the order in which they take effect."""
+    return _recent(text) if len(text) <= LONGEST_READ else _read(text)
+
+
+def _read(text: str) -> tuple[Claim, ...]:
     found: dict[tuple[str, str, str, bool], Claim] = {}
     other = ""
     tasked = False
@@ -39,6 +44,10 @@ def claims(text: str) -> tuple[Claim, ...]:
         for _, claim in sorted(placed, key=lambda each: (bool(each[1].object), each[0])):
             found.setdefault((claim.subject, claim.relation, claim.object.lower(), claim.ended), claim)
     return tuple(found.values())[:MOST]
+
+
+# A message is read to see what it tells, and again within its transaction.
+_recent = lru_cache(maxsize=128)(_read)
 
 
 def _predicated(sentence: Sentence, other: str) -> Iterator[Placed]:

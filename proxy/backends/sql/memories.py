@@ -26,6 +26,7 @@ _PORTRAIT = select(owners.c.portrait).where(owners.c.id == bindparam("owner"))
 _TIMELINE = memories.select().filter_by(timeline=bindparam("line")).order_by(memories.c.position.desc())
 _DERIVED = select(memories).join(provenance, provenance.c.derived == memories.c.id)
 _SAME_EDGE = [edges.c[name] == bindparam(name) for name in ("source", "kind", "target")]
+_UNLINK = edges.delete().where(*_SAME_EDGE)
 _UPDATE = memories.update().where(memories.c.owner == bindparam("holder"), memories.c.id == bindparam("item"))
 _BY_IDENTITY = memories.select().filter_by(owner=bindparam("owner"), identity=bindparam("identity"))
 _LATEST = (
@@ -174,9 +175,15 @@ class SqlMemories:
     def link(self, owner: str, links: Iterable[tuple[str, Edge]]) -> None:
         latest = {(source, edge.kind, edge.target): edge for source, edge in links}
         held = self.get(owner, {end for source, _, target in latest for end in (source, target)})
-        for (source, _, target), edge in latest.items():
-            if source in held and (target in held or ":" in target):
-                self._link(owner, source, [edge], replacing=True)
+        kept = [
+            (source, edge)
+            for (source, _, end), edge in latest.items()
+            if source in held and (end in held or ":" in end)
+        ]
+        rows = [{"owner": owner, "source": source} | edge_columns(edge) for source, edge in kept]
+        self.db.run(_UNLINK, rows)
+        self.db.run(edges.insert(), rows)
+        change_log.log(self.db, "memory", {(source, owner) for source, _ in kept})
 
     def prune(self, now: float) -> None:
         with self.db.write():
@@ -237,6 +244,6 @@ class SqlMemories:
     def _link(self, owner: str, source: str, links: Collection[Edge], replacing: bool = False) -> None:
         rows = [{"owner": owner, "source": source} | edge_columns(edge) for edge in links]
         if replacing:
-            self.db.run(edges.delete().where(*_SAME_EDGE), rows)
+            self.db.run(_UNLINK, rows)
         self.db.run(edges.insert(), rows)
         change_log.log(self.db, "memory", [(source, owner)])

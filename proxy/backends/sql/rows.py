@@ -1,7 +1,7 @@
 """Memories and edges as rows, and back."""
 
 import json
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -34,4 +34,5 @@ def edge_of(row: Row[Any]) -> Edge:
 
 def edge_columns(edge: Edge) -> dict[str, Any]:
     plain = edge == Edge(edge.kind, edge.target)
-    return asdict(edge) | ({"weight": None, "used_at": None} if plain else {})
+    learned = {name: None if plain else getattr(edge, name) for name in ("weight", "used_at", "fades_at")}
+    return {"kind": edge.kind, "target": edge.target} | learned
