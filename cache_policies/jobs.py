@@ -9,16 +9,23 @@ READ = 1_500
 # A system prompt this short is about one thing.
 LONGEST_BRIEF = 600
 
+_TAGGED = re.compile(r"<(?:chat_history|conversation|transcript)>")
+
 
 def is_job(text: str, system_prompt: str) -> bool:
-    ends = text if len(text) <= 2 * READ else f"{text[:READ]}\n{text[-READ:]}"
-    if len(system_prompt) <= LONGEST_BRIEF and _asks_for_label(fold(system_prompt), ""):
+    if len(system_prompt) <= LONGEST_BRIEF and _labels_conversation(fold(system_prompt)):
         return True
-    return _asks_for_label(fold(ends), ends)
+    ends = text if len(text) <= 2 * READ else f"{text[:READ]}\n{text[-READ:]}"
+    folded = fold(ends)
+    # People ask for follow-up questions too, but bring no transcript.
+    asks = any(COMMON.pattern(name).search(folded) for name in ("asks_for_label", "asks_for_follow_ups"))
+    return asks and (_labels_conversation(folded) or _holds_transcript(ends))
 
 
-def _asks_for_label(folded: str, lines: str) -> bool:
-    if not COMMON.pattern("asks_for_label").search(folded):
-        return False
-    turns = re.findall(rf"(?im)^\W{{0,4}}({COMMON.pattern('turn_label').pattern})\W{{0,2}}[:：]", lines)
-    return len({each.lower() for each in turns}) > 1 or COMMON.pattern("labels_conversation").search(folded) is not None
+def _labels_conversation(folded: str) -> bool:
+    return all(COMMON.pattern(name).search(folded) for name in ("asks_for_label", "labels_conversation"))
+
+
+def _holds_transcript(text: str) -> bool:
+    turns = re.findall(rf"(?im)^\W{{0,4}}({COMMON.pattern('turn_label').pattern})\W{{0,2}}[:：]", text)
+    return len({each.lower() for each in turns}) > 1 or _TAGGED.search(text) is not None

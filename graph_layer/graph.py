@@ -117,7 +117,10 @@ class MemoryGraph:
         if memory.kind not in DERIVED:
             self.table.cover[held] = rows[memory.id]
         else:
-            covered = held and (memory.claim or len(held) == len(memory.sources))
+            # An edit or a model may have made a fact say more than its message.
+            covered = held and (
+                memory.stated <= self.table.stated[held].max() if memory.claim else len(held) == len(memory.sources)
+            )
             self.table.cover[rows[memory.id]] = held[-1] if covered else NOTHING
 
     def _remove(self, memory_id: str) -> None:
@@ -131,6 +134,15 @@ class MemoryGraph:
             for column in (table.before, table.after, table.cover):
                 column[other] = NOTHING if column[other] == row else column[other]
             self._cover(table.memories[other])
+            self._rechain(other)
+
+    def _rechain(self, row: int) -> None:
+        """A regenerated reply leaves its question with two that follow it."""
+        table = self.table
+        if not table.after[row]:
+            onward = filter(None, map(table.rows.get, self.links.pred[table.memories[row].id]))
+            following = (each for each in onward if table.before[each] == row)
+            table.after[row] = max(following, key=lambda each: table.memories[each].order, default=NOTHING)
 
     def _drop_unused(self, nodes: Sequence[str]) -> None:
         self.links.remove_nodes_from([hub for hub in nodes if ":" in hub and not self.links.pred[hub]])

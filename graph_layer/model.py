@@ -141,6 +141,7 @@ class Outline:
     prose: str = ""
     """By a model or by the user. It stands for the quotations up to the order `covers`."""
     covers: int = 0
+    by_user: bool = False
 
 
 @dataclass(frozen=True, slots=True)

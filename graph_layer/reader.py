@@ -124,7 +124,7 @@ class MemoryReader:
         ranked = retriever.merged(queries[-1], [each for each in results if not seen.holds(each.memory)])
         block = compose(question, standing, ranked, min(wanted.budget, (allowance - spent) // 2), query.now, hint)
         # The question alone cannot say what this recall would find another time.
-        strict = text != question or wanted.strategy != "auto"
+        strict = text != question or wanted.strategy != "auto" or query.wants_overview
         return Recall(_basis(replay, block.memories if block else (), ranked, strict), block)
 
     def still_holds(self, stored: str, question: str, vector: Vector | None) -> str | None:
@@ -191,6 +191,8 @@ def _basis(replay: Replay, memories: tuple[str, ...], ranked: Sequence[Found], s
     quoted = [each for each in ranked if each.memory.id in memories]
     outdated = tuple(each.memory.id for each in quoted if not each.memory.current)
     paths = dict.fromkeys((hop.source, hop.kind, hop.target) for each in quoted for hop in each.path)
+    # A summary is rewritten under its id.
+    strict = strict or any(each.memory.outline for each in quoted)
     return Basis(replay.versions, memories, strict=strict, outdated=outdated, paths=tuple(paths))
 
 

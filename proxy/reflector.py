@@ -103,6 +103,7 @@ class Reflector:
         try:
             if matter and isinstance(outcome, Reflection):
                 take_in(self._upkeep, matter, outcome)
+                self._upkeep.trim(owner)
         finally:
             self._jobs.finish(REFLECT, ids)
         if outcome:

@@ -2,22 +2,23 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from uuid import uuid4
 
 from cache_policies.eviction import Usage
 from cache_policies.language import fold, sentences
 from cache_policies.ports import Clock, Vector
 from graph_layer.evolution import LISTS
-from graph_layer.evolution.relations import displaces, disputes, restates, timeline, wording
+from graph_layer.evolution.relations import displaces, disputes, implied, restates, timeline, wording
+from graph_layer.evolution.summaries import without_value
 from graph_layer.extraction.entities import key
 from graph_layer.extraction.facts import claims
 from graph_layer.model import ENTITY, Claim, Edge, Memory, Message, Node, Owner, Telling, made_from
-from graph_layer.store import UPKEEP, MemoryStore
+from graph_layer.store import MemoryStore
 from graph_layer.word_index import terms
 
 # A claim is compared with so many of its timeline's latest facts, and with any that reads the same.
 COMPARED, COMPARED_WITH_ENDING = 40, 1_000
-MOST_SOURCES = 20
 # A fact is stronger than its message, so that it is the one that stays.
 IMPORTANCE = {Telling.PERSONAL: 3.0, Telling.STANDING: 8.0}
 
@@ -34,7 +35,7 @@ class Facts:
     clock: Clock
 
     def learn(self, owner: str, message: Memory, found: Iterable[Claim], vectors: Mapping[str, Vector]) -> None:
-        for claim in found:
+        for claim in chain.from_iterable(map(implied, found)):
             standing = message.telling is Telling.STANDING and claim.standing
             fact = replace(
                 message.blank(uuid4().hex, "fact", wording(claim, message.text, message.created_at)),
@@ -42,7 +43,9 @@ class Facts:
                 claim=claim,
                 sources=(message.id,),
             )
-            self.put(owner, fact, vectors)
+            # "I quit" says nothing by itself.
+            if claim.object or any(each.current for each in self._timeline(owner, fact)):
+                self.put(owner, fact, vectors)
 
     def put(self, owner: str, fact: Memory, vectors: Mapping[str, Vector]) -> Memory:
         """Stores a fact, or adds its source to one that says the same and held at that time."""
@@ -53,10 +56,11 @@ class Facts:
             first, last = sorted((known, fact), key=_when)
             fact = replace(
                 known,
+                claim=replace(known.fact, cue=last.fact.cue or known.fact.cue),
                 created_at=last.created_at,
                 first_at=min(known.first_said, fact.created_at),
                 stated=max(known.stated, fact.stated),
-                sources=tuple(dict.fromkeys((*first.sources, *last.sources)))[-MOST_SOURCES:],
+                sources=tuple(dict.fromkeys((*first.sources, *last.sources))),
             )
             self.store.update(owner, fact, (), fact.sources)
         else:
@@ -142,7 +146,7 @@ class Facts:
         self.mark(owner, marked)
 
     def _retire(self, owner: str, fact: Memory) -> None:
-        """The replies and summaries that rest on a fact go stale with it."""
+        """The replies that rest on a fact go stale with it, and the summaries drop it."""
         value = set(terms(fact.fact.object))
         brief = [each.id for each in self.store.get(owner, fact.sources).values() if len(sentences(each.text)) == 1]
         derived = self.store.derived(owner, [fact.id, *fact.sources])
@@ -150,13 +154,16 @@ class Facts:
         naming = self.store.mentioning(owner, ENTITY + key(fact.fact.object), COMPARED)
         repeating = [*derived, *(each for each in naming if LISTS.pattern("addresses_user").search(fold(each.text)))]
         stale = {
-            *(each for each in derived if each.kind == "summary"),
             *(each for each in repeating if each.is_reply and value & set(terms(each.text))),
             *(each for each in self.store.derived(owner, brief if fact.stated else ()) if each.is_reply),
         }
         for each in stale:
             self.store.update(owner, replace(each, current=False))
-        self.store.jobs.add(owner, UPKEEP, [each.id for each in stale if each.kind == "summary"], self.clock())
+        for summary in (each for each in derived if each.outline):
+            if not (revised := without_value(summary, fact)).text:
+                self.store.evict(owner, [summary.id])
+            elif revised != summary:
+                self.store.rewrite(owner, revised, (), ())
 
 
 def _when(memory: Memory) -> tuple[float, int, int]:

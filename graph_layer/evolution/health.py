@@ -27,7 +27,7 @@ class Temporal:
     current_facts: int
     superseded_facts: int
     stale: int
-    """Messages, replies and summaries that are not current."""
+    """Messages and replies that are not current."""
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ from graph_layer.evolution.relations import relations, wording
 from graph_layer.evolution.summaries import places_of, written
 from graph_layer.evolution.upkeep import Upkeep
 from graph_layer.extraction.facts import asserted
-from graph_layer.model import IMPRESSIONS, Claim, Memory, Owner, Telling
+from graph_layer.model import IMPRESSIONS, Claim, Level, Memory, Owner, Telling
 from graph_layer.store import UPKEEP
+from graph_layer.word_index import terms
 
 LONGEST_MESSAGE, LONGEST_SUMMARY, LONGEST_VALUE, LONGEST_IMPRESSION, MOST_FACTS = 2_000, 800, 200, 80, 12
 PROMPT = """You keep the memory of a chat assistant. Below, as JSON, are a user's message and the summaries so far. \
@@ -60,8 +61,12 @@ class Matter:
     message: Memory
     words: str
     """The user's own."""
-    summaries: Mapping[str, Memory]
-    """By level."""
+    summaries: Mapping[Level, Memory]
+
+    def drawn_on(self, text: str, known: str = "") -> list[str]:
+        """The summaries from which the model may have taken some of these words."""
+        new = set(terms(text)) - {*terms(self.words), *terms(known)}
+        return [each.id for each in self.summaries.values() if not new.isdisjoint(terms(each.text))]
 
     @property
     def prompt(self) -> str:
@@ -80,13 +85,11 @@ def matter_of(upkeep: Upkeep, owner: Owner, memory_id: str) -> Matter | None:
         if not (message := graph.memories.get(memory_id)) or not (words := " ".join(asserted(message.text))):
             return None
         held = {place[0]: each for place in places_of(graph, message) if (each := graph.summaries.get(place))}
-    return Matter(
-        owner, message, words[:LONGEST_MESSAGE], {level: each for level, each in held.items() if each.current}
-    )
+    return Matter(owner, message, words[:LONGEST_MESSAGE], held)
 
 
 def take_in(upkeep: Upkeep, matter: Matter, reflection: Reflection) -> None:
-    """Whatever was edited or deleted while the model answered is left alone."""
+    """Nothing is taken that could rest on what was edited or deleted while the model answered."""
     store, owner = upkeep.store, matter.owner.id
     with upkeep.lock, store.transaction(matter.owner):
         message = store.get(owner, [matter.message.id]).get(matter.message.id)
@@ -96,21 +99,23 @@ def take_in(upkeep: Upkeep, matter: Matter, reflection: Reflection) -> None:
         if found := [each for each in _claims(reflection, matter.words) if not _among(fold(each.object), ruled)]:
             told = replace(message, telling=Telling.STANDING, stated=store.raise_version(owner))
             upkeep.facts.learn(owner, told, found, {})
+        unchanged = store.get(owner, [each.id for each in matter.summaries.values()])
+        if any(each.text != getattr(unchanged.get(each.id), "text", None) for each in matter.summaries.values()):
+            return
         for relation in IMPRESSIONS:
             if value := _clean(getattr(reflection, relation) or "", LONGEST_IMPRESSION):
                 claim = Claim("", relation, value)
                 fact = message.blank(uuid4().hex, "fact", wording(claim, message.text, message.created_at))
                 # It is no statement, and so retires no cached answer.
                 impression = replace(fact, telling=Telling.STANDING, stated=0, claim=claim, sources=(message.id,))
-                upkeep.facts.put(owner, impression, {})
+                store.update(owner, upkeep.facts.put(owner, impression, {}), (), matter.drawn_on(value))
         for level, summary in matter.summaries.items():
             prose = _clean(reflection.summaries.get(level, ""), LONGEST_SUMMARY)
-            if prose and message.current and store.get(owner, [summary.id]).get(summary.id) == summary:
+            if prose and message.current and not summary.summary.by_user:
                 covers = max((each.order for each in summary.summary.quotes), default=0)
-                revised = written(summary, replace(summary.summary, prose=prose, covers=covers))
+                revised = written(unchanged[summary.id], replace(summary.summary, prose=prose, covers=covers))
                 store.rewrite(owner, revised, (), ())
-                store.update(owner, revised, (), [message.id])
-    upkeep.trim(matter.owner)
+                store.update(owner, revised, (), [message.id, *matter.drawn_on(prose, summary.text)])
 
 
 def _claims(reflection: Reflection, words: str) -> list[Claim]:

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from cache_policies.language import fold, is_chinese, sentences, words
+from cache_policies.language import COMMON, fold, is_chinese, sentences, stem, words
 from graph_layer.evolution import LISTS
 from graph_layer.extraction.dates import periods
 from graph_layer.extraction.entities import key
@@ -24,7 +24,10 @@ SINGLE_VALUED = {
 }
 # These share a timeline with another relation.
 FAMILIES = {"dislikes": "likes", "instruction": "prefers"}
-DATE = "date"
+# Their words count in order.
+WORDED = ("instruction", "prefers", "note")
+CONSTRAINTS = ("allergy", "avoids", "condition")
+DATE, YEAR = "date", 365 * 86_400
 
 
 def relations() -> list[str]:
@@ -63,46 +66,78 @@ def reworded(claim: Claim, text: str) -> str | None:
 def restates(one: Memory, other: Memory) -> bool:
     first, second = one.fact, other.fact
     same = (first.relation, first.ended, _value(first.object)) == (second.relation, second.ended, _value(second.object))
-    return same and _dates(one) == _dates(other)
+    in_order = first.relation not in WORDED or _in_order(first.object) == _in_order(second.object)
+    return same and in_order and _dates(one) == _dates(other)
 
 
 def displaces(later: Memory, earlier: Memory) -> bool:
     """Of two facts of one timeline. In doubt both hold: a wrong change hides something that is true."""
     new, old = later.fact, earlier.fact
-    alike = _alike(new.object, old.object) and _dates(later) == _dates(earlier)
     if new.ended or old.ended:
+        ending, held = (new, old) if new.ended else (old, new)
         ends_all = new.ended and not new.object and new.relation in SINGLE_VALUED
-        return new.ended != old.ended and new.relation == old.relation and (alike or ends_all)
-    if alike:
-        return {new.relation, old.relation} == {"likes", "dislikes"}
-    return _rivals(later, earlier) and (new.cue == "replaces" or not _may_be_another(new))
+        ends = ends_all or (_denies(ending, held) and _dates(later) == _dates(earlier))
+        return not held.ended and new.relation == old.relation and ends
+    if {new.relation, old.relation} == {"likes", "dislikes"}:
+        return _denies(new, old)
+    if new.relation in WORDED and _matter(new.object) == _matter(old.object):
+        # "Always use emojis" and "Never use emojis"; "from French to English" and "from English to French".
+        return _in_order(new.object) != _in_order(old.object)
+    if new.cue == "replaces":
+        return not restates(later, earlier) and _rivals(later, earlier)
+    return disputes(later, earlier) and not _may_be_another(later, earlier)
 
 
 def disputes(later: Memory, earlier: Memory) -> bool:
-    """Both hold, though it may be that only one can: "My cat is called Miso", "My cat is called Tofu"."""
+    """It may be that only one can hold: "My cat is called Miso", "My cat is called Tofu"."""
     new, old = later.fact, earlier.fact
-    about_one = not LISTS.pattern("one_of_many").search(fold(new.subject))
-    return about_one and not _alike(new.object, old.object) and _rivals(later, earlier)
+    # "Porto" and "Porto, Portugal" are one place.
+    first, second = sorted((_value(new.object), _value(old.object)), key=len)
+    alike = first <= second and _dates(later) == _dates(earlier)
+    return not (alike or LISTS.pattern("one_of_many").search(fold(new.subject))) and _rivals(later, earlier)
+
+
+def implied(claim: Claim) -> list[Claim]:
+    jobless = claim.relation == "job" and not claim.ended and LISTS.pattern("jobless").fullmatch(fold(claim.object))
+    return [claim, Claim(claim.subject, "works_at", "", ended=True)] if jobless else [claim]
+
+
+def _denies(denial: Claim, held: Claim) -> bool:
+    """To dislike instant coffee is not to dislike coffee, and peanut oil is not peanuts."""
+    denied, value = _value(denial.object), _value(held.object)
+    if held.relation in CONSTRAINTS or not denied:
+        return denied == value
+    return denied <= value or (held.relation in SINGLE_VALUED and value <= denied)
 
 
 def _rivals(later: Memory, earlier: Memory) -> bool:
     new, old = later.fact, earlier.fact
-    if new.cue == "adds":
+    # To say the first again takes nothing from what was added to it.
+    if new.cue == "adds" or (old.cue == "adds" and not new.cue and later.order < earlier.order):
         return False
-    sorts = {_sort(new), _sort(old)}
+    sorts, changed = {_sort(new), _sort(old)}, new.cue == "replaces"
     if new.relation in SINGLE_VALUED:
         # A town and its country are both true, until the user moves.
-        return len(sorts) == 1 or (new.cue == "replaces" and "dwelling" not in sorts)
+        return len(sorts) == 1 or (changed and "dwelling" not in sorts)
     if new.relation == "is" and LISTS.pattern("one_value").search(fold(new.subject)):
-        return True
+        return len({re.search(r"[\d@]", each.object) is None for each in (new, old)}) == 1 or changed
+    if sorts == {""}:
+        return changed and new.relation in ("is", "prefers") and all(map(_is_name, (new.object, old.object)))
     # A flight that has been flown is not changed by the next one.
     over = any(each.end <= later.created_at for each in periods(old.object, earlier.first_said))
-    return len(sorts) == 1 and "" not in sorts and not (over and old.relation == "event")
+    return len(sorts) == 1 and not (over and old.relation == "event")
 
 
-def _may_be_another(claim: Claim) -> bool:
-    lists = ("one_of_many", "one_of_few") if claim.relation == "name" else ("one_of_many",)
-    return any(LISTS.pattern(name).search(fold(claim.subject)) for name in lists)
+def _may_be_another(later: Memory, earlier: Memory) -> bool:
+    if later.fact.relation not in ("name", "age") or not LISTS.pattern("one_of_few").search(fold(later.fact.subject)):
+        return False
+    new, old = later.fact.object, earlier.fact.object
+    years = (later.created_at - earlier.created_at) / YEAR
+    return not (new.isdecimal() and old.isdecimal() and 0 < int(new) - int(old) <= years + 1)
+
+
+def _is_name(text: str) -> bool:
+    return re.search(r"\b[A-Z]", text) is not None
 
 
 def _family(claim: Claim) -> str:
@@ -116,8 +151,11 @@ def _sort(claim: Claim) -> str:
     family, value = _family(claim), fold(claim.object)
     for language in LISTS.languages.values():
         for sort, pattern in language["sorts"].get(family, {}).items():
-            if re.search(re.sub(r"\n *", "", pattern), value):
-                return str(sort)
+            rest, found = re.subn(re.sub(r"\n *", "", pattern), " ", value)
+            if found:
+                # The language of code comments is not that of answers.
+                about = _matter(LISTS.pattern("answering").sub(" ", rest)) if family == "prefers" else ()
+                return " ".join([sort, *sorted(about)])
     if family != "is":
         return ""
     if _is_date(claim.object):
@@ -143,7 +181,14 @@ def _value(text: str) -> frozenset[str]:
     return frozenset([*(terms(key(text)) or words(text)), *re.findall(r"(?<=\w)[+#]+", text)])
 
 
-def _alike(one: str, other: str) -> bool:
-    """ "Porto" and "Porto, Portugal"."""
-    first, second = sorted((_value(one), _value(other)), key=len)
-    return bool(first) and first <= second
+def _matter(text: str) -> set[str]:
+    """What an instruction is about, whichever way it goes."""
+    return {stem(word) for word in words(LISTS.pattern("manner").sub(" ", fold(text)))} - COMMON.words("stop")
+
+
+def _in_order(text: str) -> list[str]:
+    matter = _matter(text)
+    return [
+        str(bool(LISTS.pattern("forbids").search(fold(text)))),
+        *(each for each in map(stem, words(text)) if each in matter),
+    ]

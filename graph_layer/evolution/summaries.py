@@ -38,9 +38,6 @@ def places_of(graph: MemoryGraph, memory: Memory) -> list[Place]:
 
 def summarise(changed: Changed, revision: Revision) -> None:
     graph, drafts = changed.graph, dict[Place, Memory]()
-    for stale in (each for each in changed.memories if each.outline and not each.current):
-        lapsed = {each for each in stale.sources if each in graph.memories and not graph.memories[each].current}
-        drafts[stale.summary.level, stale.summary.key] = without(stale, lapsed)
 
     def known(place: Place) -> Memory | None:
         return drafts.get(place) or graph.summaries.get(place)
@@ -80,11 +77,21 @@ def bound(changed: Changed, revision: Revision) -> None:
     revision.memories |= {each.id: replace(each, text="") for each in listed[room:]}
 
 
-def without(summary: Memory, gone: Collection[str]) -> Memory:
-    """Nothing says which of a model's words came from where, so they all go."""
-    quotes = tuple(each for each in summary.summary.quotes if each.source not in gone)
-    parts = tuple(each for each in summary.summary.parts if each not in gone)
-    return replace(written(summary, replace(summary.summary, quotes=quotes, parts=parts, prose="")), current=True)
+def without(summary: Memory, gone: Collection[str], words: str) -> Memory:
+    """After a deletion of these `words`. Nothing says which of a model's came from where, so they all go."""
+    outline = summary.summary
+    quotes = tuple(each for each in outline.quotes if each.source not in gone)
+    parts = tuple(each for each in outline.parts if each not in gone)
+    stays = outline.by_user and set(terms(words)).isdisjoint(terms(outline.prose))
+    return written(summary, replace(outline, quotes=quotes, parts=parts, prose=outline.prose if stays else ""))
+
+
+def without_value(summary: Memory, fact: Memory) -> Memory:
+    """After the fact was superseded."""
+    outline, has_it = summary.summary, set(terms(fact.fact.object)).issubset
+    quotes = tuple(each for each in outline.quotes if each.source not in fact.sources or not has_it(terms(each.text)))
+    stays = outline.by_user or not has_it(terms(outline.prose))
+    return written(summary, replace(outline, quotes=quotes, prose=outline.prose if stays else ""))
 
 
 def written(summary: Memory, outline: Outline) -> Memory:
@@ -111,7 +118,7 @@ def _empty(place: Place) -> Memory:
 def _members(changed: Changed, revision: Revision) -> dict[Place, list[Memory]]:
     members: dict[Place, list[Memory]] = defaultdict(list)
     for memory in changed.memories:
-        if memory.kind == "message" and memory.role == "user" and memory.current:
+        if memory.kind == "message" and memory.role == "user":
             for place in places_of(changed.graph, memory)[:-2]:
                 members[place].append(memory)
     for member, edge in revision.links:
@@ -125,6 +132,8 @@ def _quotes(graph: MemoryGraph, message: Memory) -> list[Quote]:
     values = [each.fact.object for each in graph.facts_of(message.id)]
     quotes = []
     for sentence in asserted(message.text)[:SENTENCES_READ]:
+        if any(each.lower() in sentence.lower() for each in message.lapsed):
+            continue
         if len(found := set(terms(sentence))) > 1 or any(each in sentence for each in values):
             rarity = sum(map(graph.words.rarity, found)) / graph.words.rarity("")
             worth = (

@@ -22,7 +22,7 @@ DAY = 86_400
 TOLD_WITHIN, RELATIVE_TOLD_WITHIN = 7 * DAY, DAY
 # Where the limits leave so few memories, each is compared. Otherwise the index is asked for more.
 FEW = 1_000
-MESSAGE, FACT, SUMMARY, DOCUMENT = map(KINDS.index, ("message", "fact", "summary", "document"))
+MESSAGE, FACT, DOCUMENT = map(KINDS.index, ("message", "fact", "document"))
 
 Mask = NDArray[np.bool_]
 
@@ -73,8 +73,8 @@ class Search:
     @cached_property
     def allowed(self) -> Mask:
         query, table = self.query, self.table
-        # What a person said is marked if it no longer holds. A reply or a summary is left out.
-        lasting = table.current | (table.held & ~table.reply & (table.kind != SUMMARY))
+        # What a person said is marked if it no longer holds. A reply is left out.
+        lasting = table.current | (table.held & ~table.reply)
         allowed: Mask = lasting if query.for_prompt else table.held.copy()
         if query.kinds is not None:
             allowed &= np.isin(table.kind, [KINDS.index(kind) for kind in query.kinds])

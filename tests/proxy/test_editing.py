@@ -117,3 +117,50 @@ def test_a_bad_edit_names_the_field_and_changes_nothing(proxy):
         other = proxy.http.request(method, route, json={"text": "x"}, headers={"Authorization": "Bearer other"})
         assert other.status_code == 404
     assert list(proxy.memories().values()) == [LOCKER]
+
+
+def test_a_deleted_value_leaves_the_mark_on_its_message_too(proxy):
+    proxy.remember("I live in Narva. I keep bees.", "I moved to Faro.")
+    proxy.api("DELETE", f"/memories/{fact_id(proxy, 'Narva')}")
+    assert_nowhere(proxy, "Narva")
+
+
+def test_deleting_a_fact_keeps_what_else_its_sentence_said(proxy):
+    proxy.remember("My name is Bartholomew and the spare keys were put in the blue safe.")
+    proxy.api("DELETE", f"/memories/{fact_id(proxy, 'Bartholomew')}")
+    assert list(proxy.memories().values()) == ["My name is [deleted] and the spare keys were put in the blue safe."]
+
+
+@pytest.mark.parametrize(
+    ("told", "text", "facts", "standing"),
+    [
+        ("I live in York.", "Lives in New York", ["Lives in New York"], 0),
+        ("I like jazz.", "I'm allergic to shellfish", ["I'm allergic to shellfish"], 1),
+        ("I don't eat pork.", "I don't eat pork or beef", [f"Does not eat or drink {x}" for x in ("pork", "beef")], 2),
+    ],
+)
+def test_an_edit_of_a_fact_takes_effect_whole(proxy, told, text, facts, standing):
+    proxy.remember(told)
+    proxy.api("PUT", f"/memories/{proxy.listed(kind='fact')[0]['id']}", {"text": text})
+    assert list(proxy.facts()) == facts and set(facts) <= set(proxy.search(text))
+    assert len(proxy.api("GET", "/portrait")["results"]) == standing
+
+
+def test_an_edited_message_no_longer_upholds_a_fact_and_keeps_those_that_it_still_gives(proxy):
+    first, second = proxy.remember("I live in Bergen. I keep bees.", "I live in Bergen, by the way.")
+    proxy.api("PUT", f"/memories/{fact_id(proxy, 'bees')}", {"pinned": True})
+    proxy.api("PUT", f"/memories/{first}", {"text": "I keep bees."})
+    proxy.api("DELETE", f"/memories/{second}")
+    assert_nowhere(proxy, "Bergen")
+    assert [(each["pinned"], each["sources"]) for each in proxy.listed(kind="fact")] == [(True, [first])]
+
+
+def test_a_summary_that_the_user_wrote_stays(proxy):
+    proxy.remember("I live in Tartu.")
+    proxy.consolidate()
+    summary = proxy.listed(kind="summary")[0]["id"]
+    proxy.api("PUT", f"/memories/{summary}", {"text": "A quiet day."})
+    proxy.remember("I moved to Porto.")
+    proxy.forget("I live in Tartu.")
+    proxy.consolidate()
+    assert proxy.api("GET", f"/memories/{summary}")["memory"] == "A quiet day.\n2026-03-03: I moved to Porto."

@@ -122,6 +122,12 @@ def test_an_old_value_that_is_said_again_holds_again(proxy, clock):
         ("My locker is 418.", "My locker is 481."),
         ("My favourite band is Radiohead.", "My favourite band is Portishead."),
         ("Always answer in French.", "From now on, answer in German."),
+        ("Always use emojis.", "Never use emojis."),
+        ("I live in York.", "I moved to New York."),
+        ("I work at Norvik.", "I'm unemployed now."),
+        ("My car is a Volvo.", "My car is a Tesla now."),
+        ("My son is 5.", "My son is 6."),
+        ("以后请用中文回答。", "以后请用英文回答。"),
         ("I love jazz.", "I hate jazz."),
         ("I'm vegan.", "I'm vegetarian now."),
         ("我在华为工作。", "我不在华为工作了。"),
@@ -140,9 +146,14 @@ def test_a_fact_is_ended_or_replaced(proxy, told, later):
     "told",
     [
         ["I work at Norvik.", "I run Norvik's chess club.", "My sister works at Altum."],
-        ["I work at Norvik.", "I also work at Altum."],
+        ["I work at Norvik.", "I also work at Altum.", "As I said, I work at Norvik."],
         ["I'm allergic to sesame.", "I'm allergic to peanuts."],
         [TARTU, "I live in Estonia.", "I live in a small flat."],
+        ["I'm allergic to peanuts.", "I'm not allergic to peanut oil."],
+        ["I like coffee.", "I hate instant coffee."],
+        ["My son is 5.", "My son is 9."],
+        ["Always answer in English.", "Always write code comments in French."],
+        ["My phone number is 555 0100.", "My phone number is private."],
         ["My friend lives in Oslo.", "My friend lives in Rome."],
         ["My bicycle is green.", "My bicycle is electric."],
         ["Always answer in French.", "Always use metric units."],
@@ -151,7 +162,7 @@ def test_a_fact_is_ended_or_replaced(proxy, told, later):
 )
 def test_what_can_be_true_together_stays_current(proxy, told):
     proxy.remember(*told)
-    assert all(each["current"] for each in proxy.listed())
+    assert not any(each["valid_until"] for each in proxy.listed())
     assert len(proxy.facts()) >= len(told) - 1
 
 

@@ -185,7 +185,18 @@ def test_a_chat_uis_own_job_is_left_alone(proxy, upstream, messages):
     before = proxy.listed()
     assert proxy.chat(messages).headers["X-Memo-Memory"] == "off; reason=task"
     assert (upstream.last.body["messages"], proxy.listed()) == (messages, before)
-    assert proxy.chat("Suggest a title for my talk on chat apps").memories == 1
+
+
+@pytest.mark.parametrize(
+    ("system", "text"),
+    [
+        ("Be brief.", "Suggest a title for my talk, based on our conversation"),
+        ("Be brief.", "Suggest three follow-up questions for my doctor, based on our conversation"),
+        ("Always suggest follow-up questions at the end of the conversation.", "Hello"),
+    ],
+)
+def test_a_persons_own_request_is_no_job(proxy, system, text):
+    assert proxy.chat([{"role": "system", "content": system}, user(text)]).headers["X-Memo-Memory"] == "on; reason=chat"
 
 
 def test_an_image_or_a_file_leaves_a_trace_and_none_of_its_bytes(proxy, upstream):

@@ -98,3 +98,18 @@ def test_what_is_deleted_while_the_model_answers_is_not_learned(stopped, upstrea
     held.release.set()
     proxy.consolidate()
     assert proxy.listed() == [] and b"ashews" not in proxy.bytes_on_disk()
+
+
+def test_a_deletion_reaches_what_the_model_copied_from_a_summary(stopped, upstream, clock):
+    proxy, told = stopped.start(memory=LLM), "I have a ferret called Quillon."
+    copied = {"summaries": {"day": "Quillon's keeper took a tram."}, "personality": "fond of Quillon", "mood": "calm"}
+    for text, answer in ((told, {}), ("The tram was late.", copied)):
+        upstream.will("Noted.", json.dumps(answer))
+        proxy.chat(text)
+        proxy.consolidate()
+        clock.advance(86_400)
+    assert copied["summaries"]["day"] in proxy.search("tram", kinds=["summary"])
+    proxy.forget(told)
+    assert b"uillon" not in proxy.bytes_on_disk()
+    proxy.api("DELETE", f"/memories/{proxy.listed(kind='fact')[-1]['id']}")
+    assert (proxy.facts(), "The tram was late." in proxy.memories().values()) == ({}, True)

@@ -64,10 +64,10 @@ def test_upkeep_runs_in_the_background_from_a_queue_that_survives_a_restart(prox
 
 
 def test_a_summary_drops_what_is_superseded(proxy):
-    proxy.remember("I live in Tartu.", BAKING[0])
+    proxy.remember(f"I live in Tartu. {BAKING[0]}")
     proxy.consolidate()
     proxy.remember("I moved to Porto.")
-    assert not any(each["current"] for each in summaries(proxy).values())
+    assert not any("Tartu" in each["memory"] for each in summaries(proxy).values())
     proxy.consolidate()
     for each in summaries(proxy).values():
         assert each["current"] and [word in each["memory"] for word in ("Tartu", "Porto", "bread")] == [0, 1, 1]
