@@ -85,7 +85,8 @@ def _fill(client: Client, chats: list[Corpus], size: int) -> None:
 
 
 def _upkeep(client: Client, size: int, session: Any) -> float:
-    client.load({"id": str(size), "sessions": [session]})
+    """Dated now, so that it is new on a second run too."""
+    client.load({"id": str(size), "sessions": [session | {"date": datetime.now().isoformat()}]})
     return client.send("POST", "/api/consolidate", {"user_id": str(size)}).seconds
 
 
