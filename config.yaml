@@ -17,6 +17,9 @@ upstream:
   base_url: https://api.openai.com/v1
   # Sent upstream in place of the client's key. Better set as MEMOPROXY_UPSTREAM__API_KEY.
   api_key:
+  # Where /v1/messages goes, and the key for it. Empty: Anthropic's own, or base_url if that has been changed.
+  anthropic_base_url:
+  anthropic_api_key:
   # Seconds of silence after which a call is given up.
   timeout: 600
 
@@ -32,7 +35,7 @@ router_settings: {}
 auth:
   # The keys that clients must use. Without any, each client's key is forwarded and is a tenant of its own.
   keys: []
-  #  - {key: choose-a-long-random-key, tenant: shop}
+  #  - {key: choose-a-long-random-key, tenant: shop, profile: faq}
   # Lets the proxy listen beyond loopback without keys, if it holds no provider's key.
   passthrough: false
 
@@ -68,6 +71,10 @@ cache:
   max_temperature: 1.0
   # For chat UIs: within this many seconds, a user's repeat of their latest request gets a fresh answer.
   regenerate_window: 0
+  # Which of images, speech and transcriptions are cached, exactly. Embeddings always are.
+  media: []
+  # The room for those and for embeddings. The least recently used go first.
+  max_blob_mb: 1024
   # A model that judges near misses in the background, and audits this share of the semantic hits.
   judge:
   audit_rate: 0.05
@@ -89,6 +96,10 @@ memory:
   max_tokens: 1000
   # As for the cache.
   eviction: forgetting_curve
+  # Trims a longer history to this many tokens. The dropped steps are recalled when they bear on the latest ones,
+  # or with context_mode: summary are summarised.
+  context_tokens:
+  context_mode: recall
   # A model that finds more facts, writes the summaries, and plans the searches of the strategies agent and browsenet.
   llm: null
   # The seconds that it gets to plan a search, and to read an exchange in the background.
@@ -116,3 +127,7 @@ storage:
   # data_dir: ~/.local/share/memoproxy
   # RAM for vectors. At 0, every search goes to Milvus.
   ram_mb: 1024
+
+# Named sets of controls, chosen by a key in auth.keys or by the base URL /p/NAME/v1. chat-ui, faq and agent are built in.
+profiles: {}
+#  support: {cache: {ttl: 3600}, memory: {spaces: [handbook]}}

@@ -66,7 +66,7 @@ class AnswerCache:
         now, lifetime = self.clock(), self.rules.lifetime(ask, made.warmed)
         if not lifetime:
             return False
-        shared = made.warmed or (self.rules.share and ask.first_turn and not made.private)
+        shared = made.warmed or (self.rules.shares(ask) and ask.first_turn and not made.private)
         scope = ask.shared_scope if shared and ask.shared_scope else ask.scope
         held = self.store.by_key(ask.key(scope)) if scope == ask.shared_scope and not made.warmed else None
         if held and held.warmed and now < held.expires_at:
@@ -106,7 +106,7 @@ class AnswerCache:
         return replace(entry, basis=basis)
 
     def _visible(self, ask: Ask, entry: Entry) -> bool:
-        return ask.owns(entry) or entry.warmed or self.rules.share
+        return ask.owns(entry) or entry.warmed or self.rules.shares(ask)
 
     def _serve(self, ask: Ask, levels: Iterable[Iterable[tuple[Entry, float | None]]], miss: Miss) -> Hit | Miss:
         """From the first level that has a match which may be served."""

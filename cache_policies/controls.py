@@ -5,6 +5,8 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 CacheMode = Literal["exact", "semantic", "off"]
+Share = Literal["user", "tenant"]
+LONGEST_WINDOW = 86_400
 
 
 class CacheControls(BaseModel):
@@ -20,3 +22,5 @@ class CacheControls(BaseModel):
     namespace: str = Field(default="", max_length=256, pattern=r"^[^\x00]*$")
     mode: CacheMode | None = None
     threshold: float | None = Field(default=None, ge=0, le=1)
+    share: Share | None = None
+    regenerate_window: float | None = Field(default=None, ge=0, le=LONGEST_WINDOW)

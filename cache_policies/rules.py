@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from cachetools import TTLCache
 
-from cache_policies.controls import CacheMode
+from cache_policies.controls import LONGEST_WINDOW, CacheMode
 from cache_policies.entries import Ask, Bypass
 from cache_policies.language import COMMON, fold
 from cache_policies.material import LONGEST_QUESTION
@@ -22,6 +22,9 @@ class Rules:
 
     def mode_of(self, ask: Ask) -> CacheMode:
         return ask.controls.mode or self.mode
+
+    def shares(self, ask: Ask) -> bool:
+        return self.share if ask.controls.share is None else ask.controls.share == "tenant"
 
     def bypass(self, ask: Ask) -> Bypass | None:
         if self.mode_of(ask) == "off":
@@ -46,14 +49,19 @@ class Regenerations:
     """Chat UIs regenerate an answer by sending the same request again, with nothing to mark it."""
 
     def __init__(self, window: float, clock: Clock) -> None:
-        self._latest: TTLCache[tuple[str, str | None], str] = TTLCache(100_000, window, clock)
+        self._window = window
+        self._clock = clock
+        self._latest: TTLCache[tuple[str, str | None], tuple[str, float]]
+        self._latest = TTLCache(100_000, max(window, LONGEST_WINDOW), clock)
         self._lock = threading.Lock()
 
     def note(self, ask: Ask) -> bool:
         """Notes the user's latest request. Says whether it repeats the one before, within the window."""
-        if not self._latest.ttl or ask.user is None:
+        window = self._window if ask.controls.regenerate_window is None else ask.controls.regenerate_window
+        if not window or ask.user is None:
             return False
+        key, now = ask.key(ask.scope), self._clock()
         with self._lock:
-            earlier = self._latest.get((ask.tenant, ask.user))
-            self._latest[ask.tenant, ask.user] = key = ask.key(ask.scope)
-        return earlier == key
+            earlier, then = self._latest.get((ask.tenant, ask.user), ("", now))
+            self._latest[ask.tenant, ask.user] = key, now
+        return earlier == key and now - then < window

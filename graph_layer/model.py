@@ -45,6 +45,8 @@ class Message:
     created_at: float | None = None
     calls: tuple[str, ...] = ()
     """The ids of its tool calls."""
+    arguments: tuple[tuple[str, str], ...] = ()
+    """For each of those calls, the tool's name and its arguments, as JSON if it takes that."""
     attachments: tuple[tuple[str, str], ...] = ()
     """The kind and the name, if any, of each image, sound or file."""
 

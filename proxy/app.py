@@ -34,7 +34,7 @@ def create_app(services: Services) -> FastAPI:
         openapi_url=None,
         # Or deleting an entry with an empty id would be redirected to deleting them all.
         redirect_slashes=False,
-        routes=[Route(path, V1(services)) for path in ("/v1/{rest:path}", "/u/{rest:path}")],
+        routes=[Route(path, V1(services)) for path in ("/v1/{rest:path}", "/u/{rest:path}", "/p/{rest:path}")],
         exception_handlers={RequestValidationError: _name_the_field, HTTPException: _in_our_shape},
         # Its spans and logs would carry users' names and text to any exporter that the process has.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from cache_policies.controls import CacheControls
 from graph_layer.retrieval import STRATEGIES
 from proxy.errors import invalid
 
 MemoryMode = Literal["auto", "on", "off", "read-only", "write-only"]
+ContextMode = Literal["recall", "summary"]
 Model = TypeVar("Model", bound=BaseModel)
 
 CACHE_HEADERS = {
@@ -25,6 +26,7 @@ MEMORY_HEADERS = {
     "spaces": "X-Memo-Spaces",
     "conversation": "X-Memo-Conversation",
     "strategy": "X-Memo-Strategy",
+    "context_tokens": "X-Memo-Context-Tokens",
 }
 BODY_FIELDS = ("cache", "memory")
 # Each one is searched on the request's path.
@@ -66,6 +68,24 @@ class MemoryControls(BaseModel):
     spaces: Spaces = ()
     conversation: Name | None = None
     strategy: Strategy = "auto"
+    context_tokens: int | None = Field(default=None, ge=0)
+    context_mode: ContextMode | None = None
+
+
+class Profile(BaseModel):
+    """Controls for apps that cannot send any. A request's own win over them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    cache: CacheControls = CacheControls()
+    memory: MemoryControls = MemoryControls()
+
+    @field_validator("cache", "memory", mode="before")
+    @classmethod
+    def _yaml_on_off(cls, section: object) -> object:
+        if isinstance(section, dict) and isinstance(section.get("mode"), bool):
+            return section | {"mode": "on" if section["mode"] else "off"}
+        return section
 
 
 @dataclass(frozen=True)
@@ -74,16 +94,24 @@ class Controls:
     memory: MemoryControls
 
 
-def read_controls(headers: Mapping[str, str], body: Mapping[str, Any], threshold_floor: float) -> Controls:
+def read_controls(
+    headers: Mapping[str, str], body: Mapping[str, Any], threshold_floor: float, profile: Profile
+) -> Controls:
     """`headers` are by lower-case name."""
     cache = _directives(headers.get("cache-control", "")) | _given("cache", CACHE_HEADERS, headers, body)
     controls = Controls(
-        _validate(CacheControls, cache),
-        _validate(MemoryControls, _given("memory", MEMORY_HEADERS, headers, body)),
+        _over(profile.cache, _validate(CacheControls, cache)),
+        _over(profile.memory, _validate(MemoryControls, _given("memory", MEMORY_HEADERS, headers, body))),
     )
-    if controls.cache.threshold is not None and controls.cache.threshold < threshold_floor:
+    if "threshold" in cache and controls.cache.threshold is not None and controls.cache.threshold < threshold_floor:
         raise invalid(cache["threshold"].field, f"should be at least {threshold_floor} (cache.threshold_floor)")
     return controls
+
+
+def _over(under: Model, given: Model) -> Model:
+    if not under.model_fields_set:
+        return given
+    return under.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
 
 
 @dataclass(frozen=True)

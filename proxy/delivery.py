@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from cache_policies.ports import Clock
 from proxy.call import Call
 from proxy.errors import RequestError
-from proxy.protocols import sse
 from proxy.protocols.base import Answer
 from proxy.upstreams.base import Headers
 
@@ -19,7 +18,8 @@ class Head:
     headers: Headers
     streamed: bool = False
     cached: bool = False
-    overflowed: bool = False
+    refusal: bytes = b""
+    """The upstream's error."""
 
 
 Part = Head | Answer | bytes
@@ -46,8 +46,7 @@ async def as_follower(call: Call, head: Head, parts: AsyncIterator[Part], clock:
         yield _head(call)
         async for part in parts:
             if isinstance(part, bytes):
-                data = sse.data_of(part)
-                yield part if data is None else call.wire.reissue(data, fresh_id)
+                yield call.wire.reissue(part, fresh_id)
         return
     received = [part async for part in parts]
     if answer := next((part for part in received if isinstance(part, Answer)), None):

@@ -68,7 +68,7 @@ class Gate:
                 await error_response(refusal)(scope, receive, reporting)
         finally:
             if scope["path"] not in QUIET:
-                route = re.sub(r"^/u/.*?(?=/v1|$)", "/u/-", scope["path"])
+                route = re.sub(r"^((?:/p/[^/]*)?/u/).*?(?=/v1|$)", r"\1-", scope["path"])
                 report.log(scope["method"], quote(route[:200]), status or CLIENT_LEFT)
 
     def _check(self, headers: dict[str, str]) -> None:

@@ -8,7 +8,7 @@ from cachetools import LRUCache
 from pydantic import TypeAdapter, ValidationError
 
 from cache_policies.keys import digest
-from proxy.controls import Name
+from proxy.controls import Name, Profile
 from proxy.errors import RequestError, invalid
 from proxy.settings import Settings
 
@@ -16,6 +16,7 @@ log = logging.getLogger("memoproxy")
 
 KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 _NAME = TypeAdapter[str](Name)
+_NO_PROFILE = Profile()
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Identity:
         self._secret = secret
         # Looked up by keyed hash, so that the time taken says nothing of a key.
         self._tenants = {self._hash(each.key.get_secret_value()): each.tenant for each in settings.auth.keys}
+        self._keys_profiles = {self._hash(each.key.get_secret_value()): each.profile for each in settings.auth.keys}
+        self._profiles = settings.all_profiles
         self._operator = self._hash(operator_key)
         self._user_headers = ["X-Memo-User", *settings.identity.user_headers]
         self._default_user = settings.default_user
@@ -44,6 +47,13 @@ class Identity:
         if self._tenants and hashed not in self._tenants:
             raise RequestError(401, "invalid_api_key", "Use one of the keys in auth.keys.", "Authorization")
         return self._tenants.get(hashed, hashed)
+
+    def profile(self, in_path: str | None, headers: Mapping[str, str]) -> Profile:
+        """The URL's, or else the key's."""
+        name = in_path or (self._keys_profiles.get(self._hash(*_keys(headers))) if self._keys_profiles else None)
+        if name and name not in self._profiles:
+            raise invalid("/p/{profile}", f"there is no such profile; there are {', '.join(self._profiles)}")
+        return self._profiles[name] if name else _NO_PROFILE
 
     def caller(
         self, tenant: str, in_path: str | None, headers: Mapping[str, str], in_body: Mapping[str, object]

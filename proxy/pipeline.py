@@ -14,7 +14,7 @@ from proxy.errors import RequestError
 from proxy.flights import Flights
 from proxy.judge import Judge
 from proxy.planner import Planner
-from proxy.protocols.base import Answer, dumps
+from proxy.protocols.base import Answer, dumps, overflows
 from proxy.reflector import Reflector
 from proxy.relay import relay
 from proxy.stages import Progress, Stages
@@ -117,7 +117,7 @@ class Pipeline:
         parts = relay(call, outbound, commit, self._credentials)
         async with aclosing(parts):
             head = await anext(parts)
-            if not (blocks and isinstance(head, Head) and head.overflowed):
+            if not (blocks and isinstance(head, Head) and overflows(head.status, head.refusal)):
                 yield head
                 async for part in parts:
                     yield part

@@ -2,20 +2,40 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
+from dataclasses import replace
 
 from proxy.call import Call
 from proxy.credentials import Credentials
 from proxy.delivery import Head, Part
 from proxy.errors import RequestError
 from proxy.protocols import sse
-from proxy.protocols.base import Answer, loads
+from proxy.protocols.base import Answer, dumps, loads
 from proxy.upstreams.base import Outbound, Reply
 
 Commit = Callable[[Answer], Awaitable[None]]
 
+# Each time, the wire API may undo one more of the proxy's changes.
+MOST_MENDS = 8
+
 
 async def relay(call: Call, outbound: Outbound, commit: Commit, credentials: Credentials) -> AsyncGenerator[Part, None]:
+    for left in reversed(range(MOST_MENDS + 1)):
+        async with aclosing(_relay(call, outbound, commit, credentials)) as parts:
+            head = await anext(parts)
+            assert isinstance(head, Head) and isinstance(outbound.body, bytes)
+            if left and head.refusal and (mended := call.wire.mend(loads(outbound.body), head.status, head.refusal)):
+                outbound = replace(outbound, body=dumps(mended))
+                continue
+            yield head
+            async for part in parts:
+                yield part
+            return
+
+
+async def _relay(
+    call: Call, outbound: Outbound, commit: Commit, credentials: Credentials
+) -> AsyncGenerator[Part, None]:
     async with AsyncExitStack() as stack:
         with call.report.timing("upstream"):
             reply = await stack.enter_async_context(call.upstream.send(outbound))
@@ -31,7 +51,7 @@ async def relay(call: Call, outbound: Outbound, commit: Commit, credentials: Cre
     answer = call.wire.answer(loads(body)) if reply.status == 200 else None
     if answer:
         await commit(answer)
-    yield Head(call, reply.status, reply.headers, overflowed=call.wire.overflowed(reply.status, body))
+    yield Head(call, reply.status, reply.headers, refusal=body if reply.status >= 400 else b"")
     if answer:
         yield answer
     yield body
@@ -65,7 +85,7 @@ async def _stream(call: Call, reply: Reply, commit: Commit) -> AsyncGenerator[Pa
     if failure:
         # To an SDK, a stream that merely stops looks like success.
         call.report.problem = str(failure)
-        yield sse.event(call.wire.error(failure))
+        yield call.wire.error_event(failure)
     else:
         await _drain(frames)
 

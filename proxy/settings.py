@@ -1,17 +1,20 @@
 """Every setting, with its default. `config.yaml` explains each, and a test holds it to this file."""
 
 import ipaddress
+from functools import cached_property
+from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
+import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 
-from cache_policies.controls import CacheMode
+from cache_policies.controls import CacheMode, Share
 from cache_policies.eviction import POLICIES
 from proxy import plugins
-from proxy.controls import MemoryMode
+from proxy.controls import ContextMode, MemoryMode, Profile
 
 OPENAI = "https://api.openai.com/v1"
 
@@ -55,11 +58,15 @@ class ServerSettings(Section):
 class UpstreamSettings(Section):
     base_url: str = OPENAI
     api_key: SecretStr | None = None
+    anthropic_base_url: str | None = None
+    anthropic_api_key: SecretStr | None = None
     timeout: float = Field(default=600.0, gt=0)
 
-    @field_validator("base_url")
+    @field_validator("base_url", "anthropic_base_url")
     @classmethod
-    def _base_url(cls, url: str) -> str:
+    def _base_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
         parts = urlsplit(url := url.strip().rstrip("/"))
         if parts.scheme not in ("http", "https") or not parts.hostname or not parts.path or parts.port == 0:
             raise ValueError("should be a base URL such as http://127.0.0.1:11434/v1")
@@ -71,6 +78,7 @@ class UpstreamSettings(Section):
 class Key(Section):
     key: SecretStr = Field(min_length=1)
     tenant: str = Field(min_length=1)
+    profile: str | None = None
 
 
 class AuthSettings(Section):
@@ -105,11 +113,13 @@ class CacheSettings(Section):
     ttl: float = Field(default=86_400, gt=0, le=1e10)
     eviction: Policy = "forgetting_curve"
     present_ttl: float = Field(default=300, ge=0)
-    share: Literal["user", "tenant"] = "user"
+    share: Share = "user"
     threshold: float | None = Field(default=None, ge=0, le=1)
     threshold_floor: float = Field(default=0.6, ge=0, le=1)
     max_temperature: float = Field(default=1.0, ge=0)
     regenerate_window: float = Field(default=0, ge=0)
+    media: list[Literal["images", "speech", "transcriptions"]] = []
+    max_blob_mb: float = Field(default=1_024, ge=0)
     judge: str | None = None
     audit_rate: float = Field(default=0.05, ge=0, le=1)
     evaluator: Reference | None = None
@@ -129,6 +139,8 @@ class MemorySettings(Section):
     max_memories: int = Field(default=100_000, ge=1)
     max_tokens: int = Field(default=1_000, ge=0)
     eviction: Policy = "forgetting_curve"
+    context_tokens: int | None = Field(default=None, ge=0)
+    context_mode: ContextMode = "recall"
     llm: str | None = None
     llm_deadline: float = Field(default=3.0, gt=0)
     llm_timeout: float = Field(default=30.0, gt=0)
@@ -179,6 +191,18 @@ class Settings(Section):
     cache: CacheSettings = CacheSettings()
     memory: MemorySettings = MemorySettings()
     storage: StorageSettings = Field(default_factory=StorageSettings)
+    profiles: dict[str, Profile] = {}
+
+    @model_validator(mode="after")
+    def _profiles_exist(self) -> Self:
+        for name in {each.profile for each in self.auth.keys if each.profile} - self.all_profiles.keys():
+            raise ValueError(f"auth.keys: there is no profile {name!r}; there are {', '.join(self.all_profiles)}")
+        return self
+
+    @cached_property
+    def all_profiles(self) -> dict[str, Profile]:
+        shipped = yaml.safe_load(files("proxy").joinpath("profiles.yaml").read_bytes())
+        return {name: Profile.model_validate(each) for name, each in shipped.items()} | self.profiles
 
     @model_validator(mode="after")
     def _not_open_to_all(self) -> Self:
@@ -189,7 +213,7 @@ class Settings(Section):
                 f"server.host: other machines can reach {self.server.host}, so set auth.keys, "
                 "or auth.passthrough: true to forward each client's own key"
             )
-        if self.upstream.api_key or self.model_list:
+        if self.upstream.api_key or self.upstream.anthropic_api_key or self.model_list:
             raise ValueError(
                 "auth.passthrough: anyone could spend the keys in upstream.api_key or model_list; set auth.keys"
             )

@@ -16,13 +16,12 @@ from proxy.controls import BODY_FIELDS, read_controls
 from proxy.delivery import Head
 from proxy.errors import RequestError, invalid
 from proxy.protocols.base import WireApi, dumps
-from proxy.protocols.chat import ChatCompletions
+from proxy.protocols.registry import WIRE_APIS
 from proxy.services import Services
 from proxy.upstreams.base import Headers, Outbound
 
-WIRE_APIS: dict[str, WireApi] = {wire.route: wire for wire in (ChatCompletions(),)}
 # Matched before percent-decoding, because a user's name may hold a slash.
-_PATH = re.compile(r"(?:/u/([^/]+))?/v1(/.*)")
+_PATH = re.compile(r"(?:/p/(?P<profile>[^/]+))?(?:/u/(?P<user>[^/]+))?/v1(?P<route>/.*)")
 
 
 class V1:
@@ -35,7 +34,8 @@ class V1:
         request = Request(scope, receive)
         if not (path := _PATH.fullmatch(scope["raw_path"].decode("latin-1"))):
             raise RequestError(404, "not_found", "There is no such route. A base URL ends in /v1.")
-        user, route = path[1] and unquote(path[1], errors="backslashreplace"), "/" + path[2].lstrip("/")
+        user, profile = (path[name] and unquote(path[name], errors="backslashreplace") for name in ("user", "profile"))
+        route = "/" + path["route"].lstrip("/")
         if ".." in re.split(r"[/\\;]", unquote(route)):
             raise invalid("path", "should stay within /v1")
         tenant = self._services.identity.tenant(request.state.headers)
@@ -44,7 +44,7 @@ class V1:
         if wire is None or request.headers.get("content-encoding", "identity") != "identity":
             await self._pass_through(request, send, tenant, target)
             return
-        call = make_call(self._services, wire, request, await read_body(request), tenant, user, target)
+        call = make_call(self._services, wire, request, await read_body(request), tenant, user, target, profile)
         parts = self._services.pipeline.run(call, bypass_of(call.prompt, self._services.settings))
         await _until_client_leaves(_respond(parts, send), receive)
 
@@ -82,17 +82,24 @@ class V1:
 
 
 def make_call(
-    services: Services, wire: WireApi, request: Request, raw: bytes, tenant: str, user: str | None, target: str
+    services: Services,
+    wire: WireApi,
+    request: Request,
+    raw: bytes,
+    tenant: str,
+    user: str | None,
+    target: str,
+    profile: str | None = None,
 ) -> Call:
     settings, headers, body = services.settings, request.state.headers, parse_body(raw)
-    controls = read_controls(headers, body, settings.cache.threshold_floor)
+    controls = read_controls(headers, body, settings.cache.threshold_floor, services.identity.profile(profile, headers))
     services.planner.require(controls.memory.strategy, "memory.strategy")
     if any(name in body for name in BODY_FIELDS):
         body = {name: value for name, value in body.items() if name not in BODY_FIELDS}
         raw = dumps(body)
     prompt = wire.parse(body)
     caller = services.identity.caller(tenant, user, headers, prompt.identity)
-    upstream = services.upstreams.of(prompt.model)
+    upstream = services.upstreams.of(prompt.model, wire.route)
     return Call(
         wire=wire,
         prompt=prompt,

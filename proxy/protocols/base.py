@@ -1,8 +1,9 @@
 """What the pipeline needs of a wire API."""
 
 import json
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
@@ -12,6 +13,12 @@ from proxy.errors import RequestError
 
 Json = dict[str, Any]
 Kind = Literal["chat", "task", "continuation", "unknown"]
+
+_OVERFLOW = re.compile(
+    rb"context[ _]?(?:length|window|size|limit)|(?:prompt|input) is too long|too many (?:input )?tokens"
+    rb"|maximum (?:prompt length|number of tokens)|token limit",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,11 @@ class Prompt:
     temperature: float | None
     """`None` if a seed makes it irrelevant."""
     uncacheable: str | None = None
+    """Why the cache must be bypassed, if it must."""
+    schemas: Mapping[str, object] = field(default_factory=dict)
+    """The JSON schemas that the answer must keep to: a tool's by its name, and the text's under the empty name."""
+    follows: str | None = None
+    """The id of an earlier answer, or of a conversation, whose history the provider holds and the request lacks."""
 
     @cached_property
     def split(self) -> Split:
@@ -50,6 +62,8 @@ class Answer:
     """It was neither cut short nor filtered."""
     said: object = None
     """Equal for two answers that say the same, whatever their ids."""
+    handle: str | None = None
+    """The id by which a later request may follow it."""
 
 
 class Assembler(Protocol):
@@ -73,8 +87,11 @@ class WireApi(Protocol):
 
     def parse(self, body: Json) -> Prompt: ...
 
-    def inject(self, prompt: Prompt, blocks: Mapping[int, str]) -> Json:
-        """The body with each block at the start of its message."""
+    def inject(self, prompt: Prompt, blocks: Mapping[int, str], dropped: range = range(0)) -> Json:
+        """The body with each block in its message, which is a user's or a tool's, and without the dropped messages.
+
+        Both go by the places of `prompt.messages`. What is dropped ends before an assistant's message.
+        """
 
     def answer(self, body: object) -> Answer | None:
         """`None` unless the body is a successful reply."""
@@ -84,13 +101,26 @@ class WireApi(Protocol):
     def replay(self, prompt: Prompt, answer: Answer, fresh_id: str, now: float) -> bytes:
         """The answer as this prompt wants it, plain or streamed."""
 
-    def reissue(self, data: str, fresh_id: str) -> bytes:
+    def reissue(self, frame: bytes, fresh_id: str) -> bytes:
         """Another request's stream event, as this one's."""
 
-    def overflowed(self, status: int, body: bytes) -> bool:
-        """Whether the upstream's error says that the prompt is too long."""
+    def mend(self, sent: Json, status: int, body: bytes) -> Json | None:
+        """A body to send in its place, if the upstream's refusal may be of a change that the proxy made."""
 
     def error(self, error: RequestError) -> Json: ...
+
+    def error_event(self, error: RequestError) -> bytes:
+        """What ends a broken stream, so that an SDK raises."""
+
+
+def said_in(message: Message) -> object:
+    """For `Answer.said`."""
+    return [message.text.strip(), message.arguments]
+
+
+def overflows(status: int, body: bytes) -> bool:
+    """Whether an upstream's error says that the prompt is too long."""
+    return status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(body) is not None)
 
 
 def dumps(value: object) -> bytes:

@@ -1,16 +1,15 @@
 """OpenAI's Chat Completions."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote
 
-from cache_policies.jobs import is_job
 from cache_policies.language import storable
 from graph_layer.model import Message
 from proxy.errors import RequestError, invalid
 from proxy.protocols import chat_stream, sse
-from proxy.protocols.base import Answer, Assembler, Json, Kind, Prompt, dumps, loads
+from proxy.protocols.base import Answer, Assembler, Json, Prompt, dumps, loads, said_in
+from proxy.protocols.kinds import asked_in, kind_of, with_results
+from proxy.protocols.parts import attachment, fields_of, messages_of
 
 IDENTITY = ("safety_identifier", "user")
 OUTSIDE_SCOPE = {
@@ -24,13 +23,6 @@ OUTSIDE_SCOPE = {
 }
 COMPLETE = ("stop", "tool_calls", "function_call")
 ATTACHMENTS = {"image_url": "image", "input_audio": "audio", "video_url": "video", "file": "file"}
-LONGEST_NAME = 100
-
-_OVERFLOW = re.compile(
-    rb"context[ _]?(?:length|window|size|limit)|(?:prompt|input) is too long|too many (?:input )?tokens"
-    rb"|maximum (?:prompt length|number of tokens)|token limit",
-    re.IGNORECASE,
-)
 
 
 class ChatCompletions:
@@ -41,17 +33,15 @@ class ChatCompletions:
         if not isinstance(listed, list):
             raise invalid("messages", "should be a list")
         understood = bool(listed) and all(map(_well_formed, listed)) and type(body.get("stream")) in (bool, type(None))
-        messages = tuple(map(_message, listed)) if understood else ()
-        turns = [at for at, message in enumerate(messages) if message.role not in ("system", "developer")]
-        asked = turns[-1] if turns and messages[turns[-1]].role == "user" else None
-        context = {name.replace(" ", "  "): value for name, value in body.items() if name not in OUTSIDE_SCOPE}
+        messages = with_results([*map(_message, listed)]) if understood else ()
+        asked, context = asked_in(messages), fields_of(body, OUTSIDE_SCOPE)
         if understood:
             del context["messages"]
-            context |= _parts_of(listed, asked)
+            context |= messages_of(listed, asked, None if asked is None else _without_text(listed[asked]))
         options, temperature = body.get("stream_options"), body.get("temperature")
         return Prompt(
             body=body,
-            kind=_kind(body, messages, asked) if understood else "unknown",
+            kind=kind_of(messages, _formatted(body)) if understood else "unknown",
             model=storable(str(body.get("model", ""))),
             messages=messages,
             asked=asked,
@@ -63,9 +53,10 @@ class ChatCompletions:
             temperature=temperature if isinstance(temperature, int | float) and body.get("seed") is None else None,
             # The id of a spoken reply, which the next turn refers to, expires at the provider.
             uncacheable="audio" if body.get("audio") else None,
+            schemas=_schemas(body),
         )
 
-    def inject(self, prompt: Prompt, blocks: Mapping[int, str]) -> Json:
+    def inject(self, prompt: Prompt, blocks: Mapping[int, str], dropped: range = range(0)) -> Json:
         messages = list(prompt.body["messages"])
         for at, block in blocks.items():
             content = messages[at].get("content")
@@ -73,16 +64,15 @@ class ChatCompletions:
                 [{"type": "text", "text": block}, *content] if isinstance(content, list) else block + (content or "")
             )
             messages[at] = messages[at] | {"content": joined}
-        return prompt.body | {"messages": messages}
+        return prompt.body | {"messages": [each for at, each in enumerate(messages) if at not in dropped]}
 
     def answer(self, body: object) -> Answer | None:
         if not isinstance(body, dict) or body.get("error") or not isinstance(choices := body.get("choices"), list):
             return None
         if not choices or not all(isinstance(each, dict) and _well_formed(each.get("message")) for each in choices):
             return None
-        messages, calls = tuple(_message(each["message"]) for each in choices), choices[0]["message"].get("tool_calls")
-        said = [messages[0].text.strip(), [call.get("function") for call in calls or ()]]
-        return Answer(body, messages, all(map(_complete, choices)), said)
+        messages = tuple(_message(each["message"]) for each in choices)
+        return Answer(body, messages, all(map(_complete, choices)), said_in(messages[0]))
 
     def request_for(self, template: Json, question: str) -> Json:
         earlier = template.get("messages", [])
@@ -106,14 +96,17 @@ class ChatCompletions:
             return dumps(body)
         return b"".join(map(sse.event, chat_stream.chunks(body, prompt.wants_usage))) + chat_stream.LAST_FRAME
 
-    def reissue(self, data: str, fresh_id: str) -> bytes:
-        chunk = loads(data)
-        if isinstance(chunk, dict):
-            return sse.event(chunk | {"id": f"chatcmpl-{fresh_id}"} if chunk.get("id") else chunk)
-        return f"data: {data}\n\n".encode()
+    def reissue(self, frame: bytes, fresh_id: str) -> bytes:
+        chunk = loads(sse.data_of(frame) or "")
+        return (
+            sse.event(chunk | {"id": f"chatcmpl-{fresh_id}"}) if isinstance(chunk, dict) and chunk.get("id") else frame
+        )
 
-    def overflowed(self, status: int, body: bytes) -> bool:
-        return status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(body) is not None)
+    def mend(self, sent: Json, status: int, body: bytes) -> Json | None:
+        return None
+
+    def error_event(self, error: RequestError) -> bytes:
+        return sse.event(self.error(error))
 
     def error(self, error: RequestError) -> Json:
         kind = "invalid_request_error" if error.status < 500 else "server_error"
@@ -141,17 +134,6 @@ def _texts(message: Json) -> list[str]:
     return [part["text"] for part in content if _is_text(part)] if isinstance(content, list) else [content or ""]
 
 
-def _parts_of(messages: list[Json], asked: int | None) -> Json:
-    """Under the names by which a miss will call them. A body's own fields have their spaces doubled."""
-    parts: Json = {"system prompt": [], "earlier messages": [], "last message": []}
-    for at, message in enumerate(messages):
-        name = "system prompt" if message["role"] in ("system", "developer") else "earlier messages"
-        if at == asked:
-            name, message = "last message", _without_text(message)
-        parts[name].append(sorted(message.items()))
-    return parts | {"message order": [message["role"] for message in messages]}
-
-
 def _without_text(message: Json) -> Json:
     content = message.get("content")
     if not isinstance(content, list):
@@ -164,46 +146,52 @@ def _message(message: Json) -> Message:
     if message["role"] == "assistant" and text.lstrip().startswith("<think>"):
         # Chat clients cut the reasoning out of the history that they resend.
         text = text.partition("</think>")[2]
-    calls = [str(call.get("id")) for call in message.get("tool_calls") or ()]
-    calls += ["function_call"] if message.get("function_call") else []
+    legacy = [{"id": "function_call", "function": message["function_call"]}] if message.get("function_call") else []
+    calls = [*(message.get("tool_calls") or ()), *legacy]
     parts = message["content"] if isinstance(message.get("content"), list) else ()
-    attached = tuple(_attachment(part) for part in parts if str(part.get("type")) in ATTACHMENTS)
     return Message(
-        message["role"], text, storable(name) if isinstance(name, str) else None, None, tuple(calls), attached
+        "tool" if message["role"] == "function" else message["role"],
+        text,
+        storable(name) if isinstance(name, str) else None,
+        calls=tuple(str(call.get("id")) for call in calls),
+        arguments=tuple(_arguments(_object(call.get("function") or call.get("custom"))) for call in calls),
+        attachments=tuple(_attachment(part) for part in parts if str(part.get("type")) in ATTACHMENTS),
     )
 
 
+def _object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _arguments(called: Json) -> tuple[str, str]:
+    given = called.get("arguments", called.get("input", ""))
+    return storable(str(called.get("name"))), storable(given if isinstance(given, str) else dumps(given).decode())
+
+
 def _attachment(part: Json) -> tuple[str, str]:
-    """Its kind and its name. A URL's query is left out, since that is often a credential."""
     held = part.get(part["type"])
-    held = held if isinstance(held, dict) else {"url": held}
-    url = str(held.get("url") or "")
-    linked = unquote(re.split("[?#]", url[:2_000])[0].partition("//")[2].partition("/")[2].rpartition("/")[2])
-    name = held.get("filename") or (linked if url.startswith(("http://", "https://")) else "")
-    return ATTACHMENTS[part["type"]], storable(str(name))[:LONGEST_NAME]
+    return attachment(ATTACHMENTS[part["type"]], _object(held).get("filename"), _object(held).get("url", held))
 
 
-def _kind(body: Json, messages: Sequence[Message], asked: int | None) -> Kind:
+def _formatted(body: Json) -> bool:
     def type_of(value: Any) -> Any:
         return value.get("type") if isinstance(value, dict) else value
 
-    formatted = type_of(body.get("response_format")) not in (None, "text")
     forced = type_of(body.get("tool_choice")) in ("function", "custom") or isinstance(body.get("function_call"), dict)
     only_tool = (
         body.get("tool_choice") == "required" and isinstance(body.get("tools"), list) and len(body["tools"]) == 1
     )
-    if (
-        formatted
-        or forced
-        or only_tool
-        or (asked is not None and is_job(messages[asked].text, _instructions(messages)))
-    ):
-        return "task"
-    return "continuation" if asked is None else "chat"
+    return type_of(body.get("response_format")) not in (None, "text") or forced or only_tool
 
 
-def _instructions(messages: Sequence[Message]) -> str:
-    return next((each.text for each in messages if each.role in ("system", "developer")), "")
+def _schemas(body: Json) -> dict[str, object]:
+    tools, legacy = (each if isinstance(each := body.get(name), list) else [] for name in ("tools", "functions"))
+    functions = map(_object, [*(_object(each).get("function") for each in tools), *legacy])
+    schemas = {str(each["name"]): each.get("parameters") or {} for each in functions if "name" in each}
+    wanted = _object(body.get("response_format"))
+    if wanted.get("type") in ("json_object", "json_schema"):
+        schemas[""] = _object(wanted.get("json_schema")).get("schema") or {}
+    return schemas
 
 
 def _complete(choice: Json) -> bool:

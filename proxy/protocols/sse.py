@@ -28,5 +28,5 @@ def data_of(frame: bytes) -> str | None:
     return b"\n".join(lines).decode(errors="replace") if any(lines) else None
 
 
-def event(value: object) -> bytes:
-    return b"data: " + dumps(value) + b"\n\n"
+def event(value: object, name: str | None = None) -> bytes:
+    return (f"event: {name}\n".encode() if name else b"") + b"data: " + dumps(value) + b"\n\n"

@@ -12,5 +12,5 @@ class Upstreams:
     direct: DirectUpstream
     router: LiteLlmUpstream | None
 
-    def of(self, model: str) -> Upstream:
+    def of(self, model: str, route: str = "/chat/completions") -> Upstream:
         return self.router if self.router and self.router.serves(model) else self.direct

@@ -17,7 +17,7 @@ from sqlalchemy import (
     true,
 )
 
-REVISION = "3"
+REVISION = "4"
 
 metadata = MetaData()
 
@@ -116,6 +116,7 @@ blocks = Table(
     _required("owner", index=True),
     _required("text"),
     _required("memories"),
+    Column("conversation", Text),
     _required("used_at", Double, index=True),
 )
 
@@ -204,6 +205,7 @@ requests = Table(
     *(_required(name) for name in ("tenant", "cache", "reason")),
     *(Column(name, Text) for name in ("user", "entry", "basis", "answer", "rating")),
     _required("created_at", Double, index=True),
+    Index("requests_by_user", "tenant", "user", "created_at"),
 )
 
 counters = Table(
