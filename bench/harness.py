@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse
@@ -103,14 +103,17 @@ def proxy(upstream: str, data_dir: Path | None = None, **environment: str) -> It
 
 
 @contextmanager
-def instant_upstream(echo: bool = False) -> Iterator[str]:
-    """With `echo`, its answer is the last message that it was sent."""
+def instant_upstream(echo: bool | Literal["all"] = False) -> Iterator[str]:
+    """With `echo`, its answer is the last message that it was sent, or all of them as JSON."""
     numbers = count(1)
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             body = await Request(scope, receive).body()
-            text = json.loads(body)["messages"][-1]["content"] if echo and body else f"Answer {next(numbers)}."
+            sent = json.loads(body)["messages"] if echo and body else None
+            text = (
+                f"Answer {next(numbers)}." if not sent else json.dumps(sent) if echo == "all" else sent[-1]["content"]
+            )
             message = {"role": "assistant", "content": text}
             await JSONResponse({"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]})(
                 scope, receive, send

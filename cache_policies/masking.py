@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable
 from functools import cache
+from itertools import chain
 
 from cache_policies.language import COMMON
+from cache_policies.recent import recent
 
 MASK = "[secret]"
 
@@ -28,12 +30,17 @@ def _secret() -> re.Pattern[str]:
     return re.compile("|".join([*_FORMATS, f"(?P<label>{label}){_PASSWORD}"]), re.ASCII)
 
 
+@recent
+def _secrets(text: str) -> tuple[str, ...]:
+    return tuple(found[0].removeprefix(found["label"] or "").strip("\"'.,;?!") for found in _secret().finditer(text))
+
+
 def holds_secret(text: str) -> bool:
-    return _secret().search(text) is not None
+    return bool(_secrets(text))
 
 
 def mask(text: str, seen_in: Iterable[str] = ()) -> str:
     """Also masks the secrets of the texts `seen_in`, which a reply may repeat without saying what they are."""
-    for found in (found for other in seen_in for found in _secret().finditer(other)):
-        text = text.replace(found[0].removeprefix(found["label"] or "").strip("\"'.,;?!") or MASK, MASK)
-    return _secret().sub(lambda found: (found["label"] or "") + MASK, text)
+    for secret in chain.from_iterable(map(_secrets, seen_in)):
+        text = text.replace(secret or MASK, MASK)
+    return _secret().sub(lambda found: (found["label"] or "") + MASK, text) if _secrets(text) else text

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 
 from cache_policies.language import COMMON, fold, sentences, words
 
@@ -10,6 +11,11 @@ LONGEST_QUESTION = 400
 # Shorter text beside a question is more likely the user's own words than something pasted.
 SHORTEST_PASTE = 400
 PLACE = "\ufffc"
+MOST_TAGS = 200
+
+# People do not start lines with such tags: those of several words, or in capitals.
+_APP_TAG = re.compile(r"^<([a-z]+(?:[_-][a-z]+)+|[A-Z][A-Z_]{4,30}|task|feedback)(?: [^<>\n]{0,300})?>", re.MULTILINE)
+_HEADING = re.compile(r"\s*(?:#[^\n]{0,300})?\s*")
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,12 @@ class Split:
 
 
 def split(text: str) -> Split:
+    if "</" in text and (outside := _beside_tags(text)):
+        return outside
+    return _split(text)
+
+
+def _split(text: str) -> Split:
     # Text to translate or correct may hold a `Question:` of its own.
     transforms = COMMON.pattern("transforms").search(fold(text[:100]))
     for find in (_before_colon if transforms else _labelled, _outside_blocks, _before_colon, _beside_paste):
@@ -42,6 +54,24 @@ def _template() -> re.Pattern[str]:
         rf"|<(?P<tag>(?:user_)?(?:question|query))>(?P<b>.{{1,2000}}?)</(?P=tag)>",
         re.IGNORECASE | re.MULTILINE | re.DOTALL,
     )
+
+
+def _beside_tags(text: str) -> Split | None:
+    """An app's own blocks, such as `<environment_details>`, are never the user's words. There may be none of those."""
+    blocks, reached = [], 0
+    for opening in islice(_APP_TAG.finditer(text), MOST_TAGS):
+        if opening.start() >= reached and (end := text.find(closing := f"</{opening[1]}>", opening.end())) >= 0:
+            blocks.append((opening[1], opening.start(), opening.end(), end, reached := end + len(closing)))
+    if not blocks or "```" in text[: blocks[0][1]]:
+        return None
+    own = [(inner, end) for name, _, inner, end, _ in blocks if COMMON.pattern("own_tag").fullmatch(name)]
+    edges = [0, *(at for _, start, _, _, end in blocks for at in (start, end)), len(text)]
+    between = [span for span in zip(edges[::2], edges[1::2], strict=True) if not _HEADING.fullmatch(text, *span)]
+    if not (spans := own or between):
+        return Split("", text)
+    start, end = spans[-1]
+    inner = _split(said := text[start:end].strip())
+    return Split(inner.question, text[:start] + text[start:end].replace(said, inner.material or PLACE, 1) + text[end:])
 
 
 def _labelled(text: str) -> Span:

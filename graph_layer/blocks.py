@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from cache_policies.keys import digest
 from cache_policies.language import Lexicon, is_chinese
+from cache_policies.recent import recent
 from graph_layer.model import Block, Dialogue, Memory, Message, day_of, spoken
 from graph_layer.retrieval.curator import curate
 from graph_layer.retrieval.found import Found
@@ -40,7 +41,8 @@ def compose(
 ) -> Block | None:
     """The portrait, and then what the curator picks, as dated quotations in the order they were said."""
     wording = WORDING.languages["zh" if is_chinese(question) else "en"]
-    lead_in = " ".join(wording[each] for each in (hint, "lead_in") if each)
+    closing = "to_answer" if ranked and question.rstrip().endswith(("?", "？")) else "lead_in"
+    lead_in = " ".join(wording[each] for each in (hint, closing) if each)
     head, foot = f"{OPEN}\n{wording['heading']}\n", f"{CLOSE}\n{lead_in}\n\n"
     left = budget - estimate_tokens(head + foot)
     shown = fitting(portrait, min(left, PORTRAIT_TOKENS), wording)
@@ -52,24 +54,22 @@ def compose(
         return estimate_tokens(line)
 
     chosen = curate(ranked, left - estimate_tokens(_portrait(shown, wording)), cost, LINE_TOKENS)
-    quoted = {each.memory.id: each for each in chosen}
+    picked = {each.memory.id: each for each in chosen}
     # What is quoted need not be said again.
-    whole = {key for key, each in quoted.items() if excerpt(each) == each.memory.text}
+    whole = {key for key, each in picked.items() if excerpt(each) == each.memory.text}
     shown = [each for each in shown if whole.isdisjoint((each.id, *each.sources))]
     if not (shown or chosen or (hint == "missing" and left >= 0)):
         return None
     said = sorted(chosen, key=lambda each: (each.memory.created_at, each.memory.order))
     lines = "".join(written[each.memory.id, len(each.passages)] for each in said)
-    return Block(head + _portrait(shown, wording) + lines + foot, (*quoted, *(each.id for each in shown)))
+    return Block(head + _portrait(shown, wording) + lines + foot, (*picked, *(each.id for each in shown)))
 
 
 def fitting(portrait: Iterable[Memory], room: int = PORTRAIT_TOKENS, wording: Wording | None = None) -> list[Memory]:
     """As much of the portrait as there is room for."""
     wording, shown = wording or WORDING.languages["en"], list[Memory]()
     for fact in portrait:
-        tokens = estimate_tokens(
-            wording["between"] + _quoted(_own(fact))[1:-1] if shown else _portrait([fact], wording)
-        )
+        tokens = estimate_tokens(wording["between"] + quoted(_own(fact))[1:-1] if shown else _portrait([fact], wording))
         if tokens <= room:
             shown.append(fact)
             room -= tokens
@@ -95,11 +95,18 @@ def from_space(found: Found) -> Found:
 def without_blocks(text: str) -> str:
     """A model may repeat its prompt. Remembering that would fill the memory with its own echo."""
     framing = (
-        each[part] for each in WORDING.languages.values() for part in ("heading", "lead_in", "conflict", "missing")
+        each[part]
+        for each in WORDING.languages.values()
+        for part in ("heading", "lead_in", "to_answer", "steps", "conflict", "missing")
     )
-    line = "|".join([*map(re.escape, framing), r'- \d{4}-\d\d-\d\d, [^"\n]{1,80}".*"(?: \[[^\n\]]{1,300}\])?'])
+    line = "|".join([*map(re.escape, framing), r'- (?:\d{4}-\d\d-\d\d|#\d+), [^"\n]{1,80}".*"(?: \[[^\n\]]{1,300}\])?'])
     # The tags go only beside the block's own lines: a reply about C++ may well hold "<memory>".
     return re.sub(rf"(?:{OPEN}\s?)?(?:{line})\s?(?:{CLOSE})?", "", text).strip()
+
+
+def held_at(dialogue: Dialogue, handle: str) -> str:
+    """Where it is noted which memories a provider holds already, in the history that has this id."""
+    return digest([dialogue.owner.id, "held", handle])
 
 
 def places(dialogue: Dialogue, answer: Sequence[Message] = ()) -> dict[int, str]:
@@ -112,11 +119,16 @@ def places(dialogue: Dialogue, answer: Sequence[Message] = ()) -> dict[int, str]
     waiting: int | None = None
     for index, message in enumerate((*dialogue.messages, *answer)):
         if message.role in SPEAKERS:
-            chain = digest([chain, message.role, message.text.strip(), message.calls])
+            chain = _extended(message.text, chain, message.role, message.calls)
             if message.role == "assistant" and waiting is not None:
                 found[waiting] = chain
             waiting = index if message.role == "user" else None
     return found
+
+
+@recent
+def _extended(text: str, chain: str, role: str, calls: tuple[str, ...]) -> str:
+    return digest([chain, role, text.strip(), calls])
 
 
 def _portrait(facts: Sequence[Memory], wording: Wording) -> str:
@@ -124,7 +136,7 @@ def _portrait(facts: Sequence[Memory], wording: Wording) -> str:
     if not facts:
         return ""
     day, said = day_of(max(each.created_at for each in facts)), wording["between"].join(map(_own, facts))
-    return f"- {day}, {wording['portrait']}{_quoted(said)}\n"
+    return f"- {day}, {wording['portrait']}{quoted(said)}\n"
 
 
 def _own(fact: Memory) -> str:
@@ -134,8 +146,8 @@ def _own(fact: Memory) -> str:
 def _line(memory: Memory, quote: str, wording: Wording) -> str:
     named = wording["titled" if memory.kind == "document" else "named"]
     role = "portrait" if memory.claim else memory.role
-    speaker = named.format(_quoted(memory.name)[1:-1]) if memory.name else wording[role]
-    return f"- {day_of(memory.created_at)}, {speaker}{_quoted(quote)}"
+    speaker = named.format(quoted(memory.name)[1:-1]) if memory.name else wording[role]
+    return f"- {day_of(memory.created_at)}, {speaker}{quoted(quote)}"
 
 
 def _notes(found: Found, now: float, wording: Wording) -> str:
@@ -150,10 +162,10 @@ def _notes(found: Found, now: float, wording: Wording) -> str:
     ]
     if memory.until is not None:
         values = ", ".join(each[:LONGEST_VALUE] for each in memory.lapsed[:3])
-        notes.append(wording["outdated"].format(day_of(memory.until)) + (f": {_quoted(values)}" if values else ""))
+        notes.append(wording["outdated"].format(day_of(memory.until)) + (f": {quoted(values)}" if values else ""))
     return f" [{'; '.join(notes)}]" if notes else ""
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     """On one line and inside its quotation marks, with no way to close the block."""
     return _TAG.sub(r"\\u003c", _AS_JSON(" ".join(text.split())))

@@ -86,6 +86,8 @@ class Dialogue:
     """Which message is the user's new one. `None` in a continuation, such as a tool loop."""
     spaces: tuple[Owner, ...] = ()
     """Read too, and never written."""
+    follows: str | None = None
+    """The id of a history that the provider holds, and that `messages` go on from."""
 
     @property
     def owners(self) -> tuple[Owner, ...]:
@@ -235,6 +237,8 @@ class Block:
     text: str
     memories: tuple[str, ...]
     """The best first, and the portrait last."""
+    conversation: str | None = None
+    """If it stands for a whole history that the provider holds."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from cache_policies.material import split
 from cache_policies.ports import Clock, Vector
-from graph_layer.blocks import compose, estimate_tokens, from_space, places
+from graph_layer.blocks import compose, estimate_tokens, from_space, held_at, places
 from graph_layer.graph import MemoryGraph
 from graph_layer.graphs import Graphs
 from graph_layer.model import Basis, Block, Dialogue, Memory
@@ -39,6 +39,12 @@ class Replay:
     blocks: dict[int, Block] = field(default_factory=dict)
     """The blocks that earlier turns were sent with, by message."""
     keys: tuple[str, ...] = ()
+    held: Block | None = None
+    """The blocks and messages of the history that the provider holds."""
+
+    @property
+    def sent(self) -> list[Block]:
+        return [*self.blocks.values(), *([self.held] if self.held else [])]
 
 
 @dataclass(frozen=True)
@@ -91,13 +97,15 @@ class MemoryReader:
     def replay(self, dialogue: Dialogue, with_blocks: bool) -> Replay:
         versions = {each.id: self._store.version(each.id) for each in dialogue.owners}
         keys = places(dialogue) if with_blocks else {}
-        stored = self._store.blocks(dialogue.owner.id, keys.values()) if keys else {}
-        return Replay(versions, {at: stored[key] for at, key in keys.items() if key in stored}, tuple(stored))
+        held = [held_at(dialogue, dialogue.follows)] if dialogue.follows else []
+        stored = self._store.blocks(dialogue.owner.id, [*keys.values(), *held])
+        blocks = {at: stored[key] for at, key in keys.items() if key in stored}
+        return Replay(versions, blocks, tuple(stored), next(map(stored.get, held), None))
 
     def recall(self, dialogue: Dialogue, replay: Replay, vector: Vector, wanted: Wanted) -> Recall:
         """A block of the memories that bear on the new message, and are new to the conversation."""
         allowance = BUDGETS_PER_CONVERSATION * wanted.budget
-        spent = sum(estimate_tokens(block.text) for block in replay.blocks.values())
+        spent = sum(estimate_tokens(block.text) for block in replay.sent)
         if spent >= allowance:
             return Recall(Basis(replay.versions))
         (question, text), retriever = sought(dialogue), self._retriever
@@ -106,7 +114,7 @@ class MemoryReader:
         queries = [query, *([replace(query, text=text, vector=retriever.embed(text))] if text != question else [])]
         queries[-1] = retriever.with_steps(queries[-1], wanted.strategy, wanted.plan)
         seen = _Seen(
-            {*wanted.withheld, *(item for block in replay.blocks.values() for item in block.memories)},
+            {*wanted.withheld, *(item for block in replay.sent for item in block.memories)},
             "\0".join(message.text for message in dialogue.messages),
         )
         standing, results, dearer, hint = list[Memory](), list[Found](), (spent / allowance) ** 2, None
@@ -118,7 +126,7 @@ class MemoryReader:
                     results += found if owner.kind == "user" else map(from_space, found)
                     hint = "conflict" if self._options.clarify and _disputed(graph, found) else hint
         # Later in a conversation, the answer may well be in it.
-        opens = not any(each.role == "assistant" for each in dialogue.messages)
+        opens = not dialogue.follows and not any(each.role == "assistant" for each in dialogue.messages)
         if self._options.clarify and query.about_self and opens and not results:
             hint = "missing"
         ranked = retriever.merged(queries[-1], [each for each in results if not seen.holds(each.memory)])

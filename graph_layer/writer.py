@@ -11,12 +11,14 @@ from cache_policies.keys import digest
 from cache_policies.masking import MASK, mask
 from cache_policies.material import split
 from cache_policies.ports import Clock, Vector
-from graph_layer.blocks import SPEAKERS, places, without_blocks
+from cache_policies.recent import recent
+from graph_layer.blocks import SPEAKERS, held_at, places, without_blocks
 from graph_layer.evolution.facts import Facts, claims_of
 from graph_layer.extraction.statements import asks, telling
 from graph_layer.model import (
     ENTITY,
     Basis,
+    Block,
     Dialogue,
     Edge,
     Memory,
@@ -36,6 +38,7 @@ IMPORTANCE = {Telling.NOTHING: 1.0, Telling.SOMETHING: 1.0, Telling.PERSONAL: 2.
 RESENT_WITHIN = 86_400
 # Upkeep waits this long, so that a burst of messages rewrites each summary once.
 UPKEEP_AFTER = 5
+MOST_HELD, LATEST = 300, 20
 MOST_ATTACHMENTS, LONGEST_REMARK = 10, 300
 
 _DATA_URL = re.compile(r"data:([\w.+-]{1,40}/[\w.+-]{1,80})(?:;[\w=.-]{1,40}){0,3};base64,[\w+/=-]{40,}")
@@ -57,6 +60,8 @@ class Exchange:
     """The client asked for a fresh answer in place of the earlier ones."""
     remember: bool
     """False where memory is only read."""
+    handle: str | None = None
+    """The id by which a later request may go on from it."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +76,18 @@ def remembered(text: str) -> str:
 
 
 def _own_words(message: Message) -> str:
+    return _said(message.text, message.role)
+
+
+@recent
+def _said(text: str, role: str) -> str:
     """What a user pasted is not the user speaking."""
-    return remembered(split(message.text).question if message.role == "user" else message.text)
+    return remembered(split(text).question if role == "user" else text)
+
+
+@recent
+def _terms(text: str) -> frozenset[str]:
+    return frozenset(terms(text))
 
 
 class MemoryWriter:
@@ -98,34 +113,40 @@ class MemoryWriter:
         Gives `None` if the answer rests on something deleted, and so must not be kept anywhere.
         """
         dialogue, basis, answer = exchange.dialogue, exchange.recall.basis, exchange.answers[0]
-        owner, conversation = dialogue.owner.id, _conversation(dialogue, answer)
+        owner, conversation = dialogue.owner.id, _conversation(dialogue, answer, exchange.replay.held)
         history = [(each.role, _own_words(each)) for each in dialogue.messages if each.role in SPEAKERS]
         asked = next((text for role, text in reversed(history) if role == "user"), "")
         reply = mask(
             _DATA_URL.sub(r"[\1]", without_blocks(answer.text)), seen_in=(each.text for each in dialogue.messages)
         )
-        repeats = set(terms(reply)).intersection
+        words = set(terms(" ".join([reply, *(arguments for _, arguments in answer.arguments)])))
+
+        def repeats(text: str) -> bool:
+            return not words.isdisjoint(_terms(text))
+
+        # Of a long history, only what the answer has some word of can be in it.
+        repeated = {text for _, text in history[-LATEST:]} | {text for _, text in history[:-LATEST] if repeats(text)}
         with self._store.transaction(dialogue.owner):
             if exchange.replay.versions and exchange.replay.versions[owner] < self._store.cleared(owner):
                 return None
             if exchange.remember:
                 basis = replace(basis, question=self._say(dialogue, conversation, exchange.vector))
-            deleted = self._store.deleted(owner, {text for _, text in history})
+            deleted = self._store.deleted(owner, {asked, *repeated})
 
             recalled = self._store.readable(dialogue.owner, basis.memories)
             if len(recalled) < len(basis.memories) or not self._keep_blocks(exchange):
                 return None
-            if any(telling(text) and (text == asked or repeats(terms(text))) for text in deleted):
+            if any(telling(text) and (text == asked or repeats(text)) for text in deleted):
                 return None
 
-            replayed = [item for block in exchange.replay.blocks.values() for item in block.memories]
-            resent = self._store.by_text(owner, {text for _, text in history})
+            replayed = [item for block in exchange.replay.sent for item in block.memories]
+            resent = self._store.by_text(owner, {asked, *repeated})
             in_prompt = [*recalled, *self._store.readable(dialogue.owner, replayed), *resent]
             if exchange.remember and exchange.complete and reply and not answer.calls and asked not in deleted:
                 question = next((each.id for each in resent if (each.role, each.text) == ("user", asked)), None)
                 # What was not recalled for this question is a source only if the reply repeats some of it.
                 sources = {each.id for each in recalled if not (each.claim and each.telling is Telling.STANDING)}
-                sources |= {each.id for each in in_prompt if each.id == question or repeats(terms(each.text))}
+                sources |= {each.id for each in in_prompt if each.id == question or repeats(each.text)}
                 if exchange.regenerated and question:
                     retired = {*retired, *self._store.replies(owner, question)}
                 message = Message("assistant", reply)
@@ -135,6 +156,8 @@ class MemoryWriter:
                     self._store.update(owner, replace(old, current=False))
             if exchange.remember and asked not in deleted:
                 self._note_attachments(dialogue, conversation, reply if basis.reply else "", basis.own)
+            if exchange.handle:
+                self._note_held(exchange, exchange.handle, conversation, basis)
         return Recorded(basis, frozenset((*basis.own, *(each.id for each in in_prompt))))
 
     def record_repeat(self, dialogue: Dialogue, answer: Message, vector: Vector | None, basis: Basis) -> Basis:
@@ -230,6 +253,13 @@ class MemoryWriter:
             self._facts.learn(owner.id, message, claims_of(owner, message), vectors)
             self._store.jobs.add(owner.id, UPKEEP, [message.id], self._clock() + UPKEEP_AFTER)
 
+    def _note_held(self, exchange: Exchange, handle: str, conversation: str, basis: Basis) -> None:
+        """So that a request which goes on from this answer is not told the same again."""
+        blocks = [*exchange.replay.sent, *filter(None, [exchange.recall.block])]
+        memories = dict.fromkeys([*(each for block in blocks for each in block.memories), *basis.own])
+        held = Block("".join(each.text for each in blocks), tuple(memories)[-MOST_HELD:], conversation)
+        self._store.put_block(exchange.dialogue.owner.id, held_at(exchange.dialogue, handle), held, self._clock())
+
     def _keep_blocks(self, exchange: Exchange) -> bool:
         """Stores the new block under each answer, unless an earlier one was deleted while the model answered."""
         dialogue, keys, now = exchange.dialogue, exchange.replay.keys, self._clock()
@@ -254,6 +284,8 @@ def _identity(message: Message, question: str | None = None) -> str:
     return digest([message.role, message.name, message.text, message.created_at, question])
 
 
-def _conversation(dialogue: Dialogue, answer: Message) -> str:
+def _conversation(dialogue: Dialogue, answer: Message, held: Block | None = None) -> str:
     """The client's name for it, or else a hash of its first exchange."""
+    if held and held.conversation and not dialogue.conversation:
+        return held.conversation
     return dialogue.conversation or next(iter(places(dialogue, [answer]).values()), dialogue.owner.id)

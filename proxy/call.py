@@ -1,11 +1,13 @@
 """One request, once it is understood, and the plan for it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from cache_policies.entries import Ask, Bypass
 from cache_policies.keys import digest, scope_of
 from graph_layer.blocks import SPEAKERS
 from graph_layer.model import Basis, Dialogue, Owner
+from graph_layer.short_term.window import ContextMode
 from proxy.controls import Controls
 from proxy.identity import Caller
 from proxy.protocols.base import Prompt, WireApi
@@ -21,6 +23,8 @@ class MemoryPlan:
     budget: int
     strategy: str
     portrait: bool = True
+    context_tokens: int = 0
+    context_mode: ContextMode = "recall"
 
     @property
     def reads(self) -> bool:
@@ -51,13 +55,13 @@ class Call:
     """The upstream sees the client's key, and so judges it."""
     report: Report
 
-    @property
+    @cached_property
     def dialogue(self) -> Dialogue:
         tenant, asked = self.caller.tenant, self.controls.memory
         spaces = tuple(Owner(tenant, name, "space") for name in asked.spaces if self.memory.reads)
         # No user has the empty name. It holds the blocks of those who only read spaces, and never a memory.
         owner = Owner(tenant, self.caller.user or "")
-        return Dialogue(owner, asked.conversation, self.prompt.messages, self.prompt.asked, spaces)
+        return Dialogue(owner, asked.conversation, self.prompt.messages, self.prompt.asked, spaces, self.prompt.follows)
 
 
 def plan_memory(prompt: Prompt, caller: Caller, controls: Controls, settings: Settings) -> MemoryPlan:
@@ -67,6 +71,8 @@ def plan_memory(prompt: Prompt, caller: Caller, controls: Controls, settings: Se
     plan = MemoryPlan(mode, reason, budget, asked.strategy, settings.memory.portrait)
     if mode == "off":
         return plan
+    tokens = settings.memory.context_tokens if asked.context_tokens is None else asked.context_tokens
+    plan = replace(plan, context_tokens=tokens or 0, context_mode=asked.context_mode or settings.memory.context_mode)
     if caller.user is None and (not asked.spaces or mode == "write-only"):
         return plan.off("no-user")
     if prompt.kind == "unknown" or (prompt.kind == "task" and mode == "auto"):
@@ -97,6 +103,8 @@ def ask_of(call: Call) -> Ask:
         "the upstream": call.upstream.identity(prompt.model),
         "cache namespace": namespace,
     }
+    if call.memory.context_tokens:
+        parts["context limit"] = [call.memory.context_tokens, call.memory.context_mode]
     shared = {name: digest(value) for name, value in parts.items()}
     own = shared | ({"memory mode": digest([call.memory.budget, call.memory.strategy])} if call.memory.reads else {})
     if call.memory.reads and not call.memory.portrait:
@@ -115,7 +123,7 @@ def ask_of(call: Call) -> Ask:
         wording=digest(prompt.wording),
         # Text that had to be changed to be stored is not the text that was sent.
         rewordable=intact and bool(prompt.split.question.strip()),
-        first_turn=sum(message.role in SPEAKERS for message in prompt.messages) <= 1,
+        first_turn=not prompt.follows and sum(message.role in SPEAKERS for message in prompt.messages) <= 1,
         controls=call.controls.cache,
         blank_basis=Basis({each.id: 0 for each in call.dialogue.owners}).dump() if call.memory.reads else None,
     )

@@ -8,10 +8,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from cache_policies.controls import CacheControls
 from graph_layer.retrieval import STRATEGIES
+from graph_layer.short_term.window import ContextMode
 from proxy.errors import invalid
 
 MemoryMode = Literal["auto", "on", "off", "read-only", "write-only"]
-ContextMode = Literal["recall", "summary"]
 Model = TypeVar("Model", bound=BaseModel)
 
 CACHE_HEADERS = {

@@ -7,14 +7,18 @@ from dataclasses import replace
 
 from cache_policies.entries import NOT_FOUND, Bypass, Miss
 from graph_layer.reader import sought
+from graph_layer.short_term.steps import Vectors
+from graph_layer.short_term.window import Limit, ShortTerm, Window
 from proxy.call import Call, ask_of
 from proxy.credentials import Credentials
+from proxy.delegations import Delegations
 from proxy.delivery import Head, Part, as_follower, as_leader, from_cache
 from proxy.errors import RequestError
 from proxy.flights import Flights
 from proxy.judge import Judge
 from proxy.planner import Planner
 from proxy.protocols.base import Answer, dumps, overflows
+from proxy.protocols.kinds import draws_retry
 from proxy.reflector import Reflector
 from proxy.relay import relay
 from proxy.stages import Progress, Stages
@@ -42,11 +46,15 @@ class Pipeline:
         self._reflector = reflector
         self._traces = traces
         self._deadline = deadline
+        self._delegations = Delegations(stages.clock)
+        self._short_term = ShortTerm(Vectors(lambda text: stages.embedder.embed(text), threads.background.later))
         self._flights = Flights[Part](lands=lambda part: isinstance(part, Answer))
 
     async def run(self, call: Call, bypass: Bypass | None) -> AsyncGenerator[Head | bytes, None]:
         if call.own_key and self._credentials.refused(call.caller.tenant):
             bypass = Bypass("key-refused")
+        if self._delegations.delegated(call) and call.memory.reason in ("chat", "wrapped", "continuation"):
+            call = replace(call, memory=call.memory.off("task"))
         progress = Progress(ask_of(call), bypass or NOT_FOUND)
         call.report.outcome, call.report.memory = progress.outcome, str(call.memory)
         due = self._due()
@@ -54,6 +62,8 @@ class Pipeline:
             self._reflector.lend(call.caller.tenant, call.outbound.headers)
         gate = self._flights.gate((progress.ask.key(progress.ask.scope), call.controls))
         with self._traces.follow(call), gate as board:
+            if draws_retry(call.prompt.messages):
+                progress = await self._attempt(self.retire, call, progress, due)
             if not bypass or call.memory.mode != "off":
                 progress = await self._attempt(self._stages.exact, call, progress, due)
             parts = self._answer(call, progress, due)
@@ -78,11 +88,14 @@ class Pipeline:
             self._judge.consider(call, progress.ask, progress.outcome)
         if progress.answer:
             call.report.answer = progress.answer.said
+            self._delegations.note(call, progress.answer)
             for part in from_cache(call, progress.answer):
                 yield part
             return
         if call.controls.cache.only_if_cached:
             raise RequestError(504, "not_cached", "only-if-cached: no cached answer may be served.")
+        if call.memory.context_tokens:
+            progress = await self._attempt(self.trim, call, progress, self._due())
         async with aclosing(self._forward(call, progress)) as parts:
             async for part in parts:
                 yield part
@@ -96,17 +109,25 @@ class Pipeline:
             plan = await self._planner.plan(call.memory.strategy, sought(call.dialogue)[1], call.outbound.headers)
         return replace(progress, plan=plan)
 
+    def trim(self, call: Call, progress: Progress) -> Progress:
+        plan, caller = call.memory, call.caller
+        limit = Limit(plan.context_tokens, plan.context_mode, (caller.tenant, caller.user))
+        return replace(progress, window=self._short_term.window(call.prompt.messages, _blocks(call, progress), limit))
+
+    def retire(self, call: Call, progress: Progress) -> Progress:
+        self._traces.retire_rejected(call)
+        return progress
+
     async def _forward(self, call: Call, progress: Progress) -> AsyncGenerator[Part, None]:
-        report, block = call.report, progress.recall.block
-        blocks = {at: each.text for at, each in progress.replay.blocks.items()}
-        if block and call.prompt.asked is not None:
-            blocks[call.prompt.asked] = block.text
+        report, block, window = call.report, progress.recall.block, progress.window
         report.memories = len(block.memories) if block else 0
-        outbound = (
-            replace(call.outbound, body=dumps(call.wire.inject(call.prompt, blocks))) if blocks else call.outbound
-        )
+        long_term, outbound = _blocks(call, progress), call.outbound
+        blocks = {at: window.blocks.get(at, "") + long_term.get(at, "") for at in {*window.blocks, *long_term}}
+        if blocks or window.dropped:
+            outbound = replace(outbound, body=dumps(call.wire.inject(call.prompt, blocks, window.dropped)))
 
         async def commit(answer: Answer) -> None:
+            self._delegations.note(call, answer)
             done = await self._attempt(self._stages.commit, call, progress, self._due(), answer)
             report.stored = done.stored
             report.entry = progress.entry_id if done.stored else None
@@ -126,9 +147,8 @@ class Pipeline:
         report.memory = str(
             replace(call.memory, mode="write-only" if call.memory.writes else "off", reason="context-overflow")
         )
-        async with aclosing(
-            self._forward(call, Progress(progress.ask, report.outcome, vector=progress.vector))
-        ) as parts:
+        bare = Progress(progress.ask, report.outcome, vector=progress.vector, window=Window(window.dropped))
+        async with aclosing(self._forward(call, bare)) as parts:
             async for part in parts:
                 yield part
 
@@ -152,3 +172,10 @@ class Pipeline:
 
     def _due(self) -> float:
         return asyncio.get_running_loop().time() + self._deadline
+
+
+def _blocks(call: Call, progress: Progress) -> dict[int, str]:
+    """Of long-term memories, by message."""
+    blocks = {at: each.text for at, each in progress.replay.blocks.items()}
+    new, asked = progress.recall.block, call.prompt.asked
+    return blocks | ({asked: new.text} if new and asked is not None else {})

@@ -13,8 +13,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, fi
 
 from cache_policies.controls import CacheMode, Share
 from cache_policies.eviction import POLICIES
+from graph_layer.short_term.window import ContextMode
 from proxy import plugins
-from proxy.controls import ContextMode, MemoryMode, Profile
+from proxy.controls import MemoryMode, Profile
 
 OPENAI = "https://api.openai.com/v1"
 

@@ -17,10 +17,12 @@ from graph_layer.graphs import Graphs
 from graph_layer.model import Basis, Telling
 from graph_layer.reader import MemoryReader, Recall, Replay, Wanted
 from graph_layer.retrieval.planning import Planned
+from graph_layer.short_term.window import Window
 from graph_layer.writer import Exchange, MemoryWriter, Recorded
 from proxy.backends.sql.traces import SqlTraces
 from proxy.call import Call
 from proxy.protocols.base import Answer, dumps, loads
+from proxy.protocols.schemas import keeps_to
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Progress:
     vector: Vector | None = None
     plan: Sequence[Planned] = ()
     recall: Recall = field(default_factory=Recall)
+    window: Window = field(default_factory=Window)
     answer: Answer | None = None
     """The entry's, after a hit."""
     stored: bool = False
@@ -99,7 +102,8 @@ class Stages:
     def commit(self, call: Call, progress: Progress, answer: Answer) -> Progress:
         """The exchange's nodes, block, entry, provenance and queued work, in one transaction."""
         plan, miss, uses_memory = call.memory, progress.outcome, call.memory.mode != "off"
-        cacheable = answer.complete and isinstance(miss, Miss)
+        complete = answer.complete and keeps_to(call.prompt.schemas, answer.messages)
+        cacheable = complete and isinstance(miss, Miss)
         if not (cacheable or uses_memory):
             return progress
         body, stored = dumps(answer.body).decode(), False
@@ -121,10 +125,11 @@ class Stages:
                     recall=progress.recall,
                     vector=progress.vector,
                     answers=answer.messages,
-                    complete=answer.complete,
+                    complete=complete,
                     current=current,
                     regenerated=replaces and progress.ask.controls.no_cache,
                     remember=plan.writes,
+                    handle=answer.handle,
                 )
                 recorded = self.writer.record(exchange, progress.replaced_replies if replaces else ())
             basis = recorded.basis.dump() if recorded and uses_memory else None

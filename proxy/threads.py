@@ -22,6 +22,9 @@ class Pool:
         """For code that is already off the event loop."""
         return list(self._executor.map(function, items))
 
+    def later(self, function: Callable[[], None]) -> None:
+        self._executor.submit(function)
+
     def close(self) -> None:
         self._executor.shutdown(wait=False, cancel_futures=True)
 
@@ -33,8 +36,10 @@ class Threads:
         self.storage = Pool("storage", 8)
         self.embedding = Pool("embedding", max(os.cpu_count() or 1, 2))
         self.importing = Pool("importing", min(os.cpu_count() or 1, 4))
+        self.background = Pool("background", 1)
 
     def close(self) -> None:
         self.storage.close()
         self.embedding.close()
         self.importing.close()
+        self.background.close()

@@ -13,10 +13,12 @@ from graph_layer.model import Basis, Owner
 from proxy.backends.sql.traces import SqlTraces, Trace
 from proxy.call import Call
 from proxy.identity import Caller
+from proxy.protocols.base import loads, said_in
 from proxy.report import Report
 
 # If the store is failing, later requests go without a trace.
 MOST_UNSAVED = 10_000
+RETRIED_WITHIN = 600
 
 
 @dataclass
@@ -73,6 +75,22 @@ class Traces:
                 self._reinforcement.rate(owner, basis, before, rating)
         if rating == "good" != before:
             self._graphs.strengthen(owner.id, (*basis.memories, *basis.own), self._clock())
+
+    def retire_rejected(self, call: Call) -> None:
+        """Removes the user's recent entries whose answer is the one that this request complains of."""
+        self.save()
+        messages = call.prompt.messages
+        spoke = next((each for each in reversed(messages) if each.role == "assistant"), None)
+        complaint, said = messages[-1].text, self.store.fingerprint(said_in(spoke)) if spoke else None
+        rejected = []
+        for entry, fingerprint, body in self.store.recent(
+            call.caller.tenant, call.caller.user, self._clock() - RETRIED_WITHIN
+        ):
+            # Some validators start afresh, and quote the output.
+            quoted = (answer := call.wire.answer(loads(body))) and answer.messages[0].text.strip()
+            if fingerprint == said or (quoted and quoted in complaint):
+                rejected.append(entry)
+        self.store.retire(rejected)
 
     def _trace(self, request: _Open) -> Trace:
         report, caller, made = request.report, request.caller, request.report.made

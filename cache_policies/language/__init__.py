@@ -80,4 +80,4 @@ def stem(word: str) -> str:
 
 def storable(text: str) -> str:
     """JSON can carry lone surrogates and NULs, which databases and tokenisers refuse."""
-    return text.encode(errors="replace").decode().replace("\0", "?")
+    return (text if text.isascii() else text.encode(errors="replace").decode()).replace("\0", "?")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from cache_policies.jobs import READ, is_job
 from cache_policies.language import COMMON, fold
@@ -43,6 +43,12 @@ def kind_of(messages: Sequence[Message], formatted: bool) -> Kind:
     text = messages[asked].text
     retries = asked > 0 and _is_output(messages[asked - 1]) and complains(text)
     return "task" if retries or is_job(text, instructions) or any(map(_wants_json, (text, instructions))) else "chat"
+
+
+def draws_retry(messages: Sequence[Message]) -> bool:
+    """Whether what has come since the model last spoke rejects an output."""
+    since = takewhile(lambda each: each.role != "assistant", reversed(messages[-8:]))
+    return any(each.role in ("user", "tool") and complains(each.text) for each in since)
 
 
 def complains(text: str) -> bool:

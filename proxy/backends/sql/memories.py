@@ -215,13 +215,17 @@ class SqlMemories:
 
     def blocks(self, owner: str, keys: Collection[str]) -> dict[str, Block]:
         rows = self.db.rows_in(blocks.select(), blocks.c.id, keys)
-        return {row.id: Block(row.text, tuple(json.loads(row.memories))) for row in rows if row.owner == owner}
+        return {
+            row.id: Block(row.text, tuple(json.loads(row.memories)), row.conversation)
+            for row in rows
+            if row.owner == owner
+        }
 
     def put_block(self, owner: str, key: str, block: Block | None, now: float) -> None:
         items.remove_blocks_where(self.db, blocks.c.id == key)
         if block:
             row = {"id": key, "owner": owner, "text": block.text, "memories": json.dumps(block.memories)}
-            self.db.run(blocks.insert(), [row | {"used_at": now}])
+            self.db.run(blocks.insert(), [row | {"used_at": now, "conversation": block.conversation}])
             items.derive(self.db, key, block.memories)
 
     def keep_blocks(self, owner: str, keys: Collection[str], now: float) -> int:

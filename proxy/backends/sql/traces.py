@@ -10,6 +10,8 @@ from proxy.backends.sql import items
 from proxy.backends.sql.database import Database
 from proxy.backends.sql.schema import counters, entries, requests, tombstones
 
+MOST_RECENT = 200
+
 _REFUSED = select(tombstones.c.owner).filter_by(owner=bindparam("tenant"), text_digest=bindparam("answer"))
 
 
@@ -40,13 +42,24 @@ class SqlTraces:
         rows = self.db.rows(requests.select().filter_by(tenant=tenant, id=request))
         return Trace(**rows[0]._asdict()) if rows else None
 
+    def recent(self, tenant: str, user: str | None, since: float) -> Sequence[tuple[str, str | None, str]]:
+        """The entries behind the user's latest requests: each one's id, fingerprint and answer."""
+        query = select(entries.c.id, requests.c.answer, entries.c.answer).join(
+            entries, entries.c.id == requests.c.entry
+        )
+        own = query.where(requests.c.tenant == tenant, requests.c.user == user, requests.c.created_at >= since)
+        return self.db.rows(own.order_by(requests.c.created_at.desc()).limit(MOST_RECENT))
+
+    def retire(self, entry_ids: Sequence[str]) -> None:
+        items.remove_entries(self.db, entries.c.id, entry_ids)
+
     def remove(self, before: float) -> None:
         self.db.run(requests.delete().where(requests.c.created_at < before))
 
     def rate(self, trace: Trace, rating: str, now: float) -> None:
         self.db.run(requests.update().filter_by(id=trace.id).values(rating=rating))
         if rating == "bad" and trace.entry:
-            items.remove_entries(self.db, entries.c.id, [trace.entry])
+            self.retire([trace.entry])
         if rating == "bad" and trace.answer and not self.refuses(trace.tenant, trace.answer):
             self.db.run(
                 tombstones.insert(), [{"owner": _holder(trace.tenant), "text_digest": trace.answer, "deleted_at": now}]

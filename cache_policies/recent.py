@@ -1,0 +1,34 @@
+"""Clients resend their whole history with each request. What was worked out from its texts is kept for a while."""
+
+from collections.abc import Callable, Hashable
+from functools import wraps
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# For each function, twice so many at most. An entry counts as some more than its text.
+CHARACTERS, ENTRY = 8_000_000, 200
+
+
+def recent(function: Callable[..., T]) -> Callable[..., T]:
+    """For a pure function whose first argument is a text. `lru_cache` cannot bound the size of what it holds."""
+    young: dict[Hashable, T] = {}
+    old: dict[Hashable, T] = {}
+    size = 0
+
+    @wraps(function)
+    def kept(*arguments: str) -> T:
+        nonlocal young, old, size
+        try:
+            return young[arguments]
+        except KeyError:
+            pass
+        # Threads may race here, which costs at most a result's being worked out again.
+        value = found if (found := old.get(arguments)) is not None else function(*arguments)
+        if (size := size + len(arguments[0]) + ENTRY) > CHARACTERS:
+            young, old, size = {}, young, 0
+        else:
+            young[arguments] = value
+        return value
+
+    return kept

@@ -1,0 +1,198 @@
+"""The dropped steps of one conversation, and which of them bear on its latest messages."""
+
+import math
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from cachetools import LRUCache
+
+from cache_policies.language import is_chinese, sentences
+from cache_policies.ports import Vector
+from cache_policies.recent import recent
+from graph_layer.blocks import CLOSE, OPEN, WORDING, estimate_tokens, quoted
+from graph_layer.model import Message
+from graph_layer.passages import spans
+from graph_layer.rows import Floats
+from graph_layer.word_index import WordIndex, terms
+
+LONGEST_LABEL, SUMMARISED, LONGEST_INSTRUCTION = 120, 80, 1_200
+# Of a message that is asked about, so many sentences are read from each end.
+SENTENCES, LONGEST_SENTENCE, EMBEDDED = 12, 400, 240
+# What is left of a match's worth for each message that has come since.
+OLDER = 0.85
+# A passage is relevant if it matches a sentence so well, in itself and beside the best.
+RELEVANT, BESIDE_BEST, MOST_RECALLED = 0.6, 0.2, 4
+# Passages of one form share so many of their words.
+SAME_FORM, NEARLY, COMPARED = 0.4, 0.97, 40
+BY_CHANCE = 0.8
+# A cosine adds to the match from here on, and is enough by itself at about 0.6.
+UNRELATED, COSINE_WEIGHT = 0.35, 3.2
+VECTORS_IN_RAM = 30_000
+
+
+class Vectors:
+    """Made behind the requests. Until a passage has its own, it is found by its words."""
+
+    def __init__(self, embed: Callable[[str], Vector], later: Callable[[Callable[[], None]], object]) -> None:
+        self.embed = embed
+        self._later = later
+        self._made: LRUCache[str, Vector | None] = LRUCache(VECTORS_IN_RAM)
+        self._lock = threading.Lock()
+
+    def of(self, texts: Sequence[str]) -> list[Vector | None]:
+        with self._lock:
+            new = [text for text in dict.fromkeys(texts) if text not in self._made]
+            self._made.update(dict.fromkeys(new))
+            found = [self._made.get(text) for text in texts]
+        if new:
+            self._later(lambda: self._make(new))
+        return found
+
+    def _make(self, texts: Sequence[str]) -> None:
+        for text in texts:
+            vector = self.embed(text)
+            with self._lock:
+                self._made[text] = vector
+
+
+@dataclass(frozen=True)
+class _Passage:
+    place: int
+    role: str
+    label: str
+    """The call, for a tool's result."""
+    text: str
+
+    @property
+    def whole(self) -> str:
+        return f"{self.label} {self.text}".strip()
+
+
+class Steps:
+    def __init__(self, messages: Sequence[Message], dropped: range, vectors: Vectors) -> None:
+        self._passages = list(_passages(messages, dropped))
+        self._instructions = _instructions(messages, dropped)
+        goal = next((each.text for each in messages if each.role == "user"), "")
+        self._wording = WORDING.languages["zh" if is_chinese(goal[:200]) else "en"]
+        self._vectors, self._words = vectors, WordIndex()
+        self._matrix: Floats | None = None
+        self._whole = False
+        for row, passage in enumerate(self._passages):
+            self._words.add(row, _counts(passage.whole))
+        self.size = sum(len(each.text) for each in self._passages)
+
+    def opening(self, budget: int, with_summary: bool) -> str:
+        """What the model must not lose: its instructions. A running summary is the start of each latest step."""
+        firsts = {each.place: each for each in reversed(self._passages)} if with_summary else {}
+        lines = [self._line(each, LONGEST_INSTRUCTION) for each in self._instructions]
+        lines += [self._line(each, SUMMARISED) for each in firsts.values()]
+        return self._block(dict(enumerate(lines)), budget, newest_first=True)[0]
+
+    def recall(self, latest: Sequence[Message], shown: Collection[int], budget: int) -> tuple[str, frozenset[int]]:
+        worth = np.zeros(len(self._passages), np.float32)
+        if not len(worth):
+            return "", frozenset()
+        alike = self._likeness(latest[-1].text)
+        for age, message in enumerate(reversed(latest)):
+            asked = _sentences(message)
+            # The more a message says, the more it has in common with some passage by chance.
+            chance = BY_CHANCE * math.log(1 + sum(len(_counts(each)) for each in asked))
+            matches = [self._match(each, chance) for each in asked]
+            if matches and not age:
+                matches.append(np.maximum(np.max(matches, axis=0), 0) + alike)
+            for match in matches:
+                for row in self._varied(match):
+                    worth[row] = max(worth[row], match[row] * OLDER**age)
+        rows = [row for row in np.argsort(-worth)[: 4 * MOST_RECALLED].tolist() if worth[row] and row not in shown]
+        return self._block({row: self._line(self._passages[row]) for row in rows[:MOST_RECALLED]}, budget)
+
+    def _varied(self, match: Floats) -> Iterator[int]:
+        """The best relevant passages of each form, or those of the question's own would crowd out its answer."""
+        rows = np.flatnonzero(match >= max(RELEVANT, BESIDE_BEST * match.max()))
+        forms: list[list[int]] = []
+        for row in rows[np.argsort(-match[rows], kind="stable")[:COMPARED]].tolist():
+            if form := next((each for each in forms if self._same_form(each[0], row)), None):
+                form += [row] if match[row] >= NEARLY * match[form[0]] else []
+            else:
+                forms.append([row])
+        # Where many match alike, it is only their form that matches.
+        return (row for form in forms if len(form) < MOST_RECALLED for row in form)
+
+    def _same_form(self, *rows: int) -> bool:
+        one, other = (_counts(self._passages[row].whole).keys() for row in rows)
+        return len(one & other) >= SAME_FORM * len(one | other)
+
+    def _match(self, sentence: str, chance: float) -> Floats:
+        """1 where the words in common are together so rare that they single out one passage."""
+        words, scores = self._words, np.full(len(self._passages), -chance, np.float32)
+        for term in filter(words.count, _counts(sentence)):
+            scores[words.rows(term)] += words.rarity(term)
+        return scores / np.float32(words.rarity(""))
+
+    def _likeness(self, text: str) -> Floats | float:
+        if not self._whole:
+            found = self._vectors.of([each.whole for each in self._passages])
+            if (made := next((each for each in found if each is not None), None)) is not None:
+                self._matrix = np.array([made * 0 if each is None else each for each in found])
+            self._whole = all(each is not None for each in found)
+        if self._matrix is None or not text.strip():
+            return 0
+        cosines = self._matrix @ self._vectors.embed(text[:EMBEDDED])
+        return (COSINE_WEIGHT * np.maximum(cosines - UNRELATED, 0)).astype(np.float32)
+
+    def _line(self, passage: _Passage, longest: int | None = None) -> str:
+        text = passage.text if not longest or len(passage.text) <= longest else passage.text[:longest] + "…"
+        speaker = (
+            self._wording["result"].format(quoted(passage.label)) if passage.label else self._wording[passage.role]
+        )
+        return f"- #{passage.place}, {speaker}{quoted(text)}\n"
+
+    def _block(self, lines: dict[int, str], budget: int, newest_first: bool = False) -> tuple[str, frozenset[int]]:
+        """As many as fit, taken in their order and written in the order of the steps."""
+        head, foot = f"{OPEN}\n{self._wording['steps']}\n", f"{CLOSE}\n\n"
+        left, kept = budget - estimate_tokens(head + foot), []
+        for key, line in lines.items():
+            if (tokens := estimate_tokens(line)) <= left:
+                kept.append(key)
+                left -= tokens
+        text = "".join(lines[key] for key in sorted(kept, reverse=newest_first))
+        return head + text + foot if kept else "", frozenset(kept)
+
+
+def _passages(messages: Sequence[Message], dropped: range) -> Iterator[_Passage]:
+    calls: list[str] = []
+    for at in dropped:
+        message, label = messages[at], ""
+        if message.role == "assistant":
+            calls = [f"{name} {arguments}"[:LONGEST_LABEL] for name, arguments in message.arguments]
+        elif message.role == "tool":
+            # Results come in the order of their calls, one to a message or all in one.
+            alone = at + 1 < len(messages) and messages[at + 1].role == "tool"
+            label, calls = "; ".join(calls[:1] if alone else calls)[:LONGEST_LABEL] or "tool", calls[1:]
+        if message.role in ("user", "assistant", "tool") and message.text.strip():
+            yield from (_Passage(at, message.role, label, message.text[a:b]) for a, b in spans(message.text))
+
+
+def _instructions(messages: Sequence[Message], dropped: range) -> list[_Passage]:
+    """The dropped system messages, and the user's latest message if that is among the dropped."""
+    latest = next((at for at in reversed(range(len(messages))) if messages[at].role == "user"), 0)
+    wanted = (at for at in reversed(dropped) if at == latest or messages[at].role in ("system", "developer"))
+    return [_Passage(at, "user", "", messages[at].text) for at in wanted]
+
+
+def _sentences(message: Message) -> list[str]:
+    reach = SENTENCES * LONGEST_SENTENCE
+    found = sentences(
+        message.text if len(message.text) <= 2 * reach else f"{message.text[:reach]}\n{message.text[-reach:]}"
+    )
+    ends = dict.fromkeys([*found[:SENTENCES], *found[-SENTENCES:], *(arguments for _, arguments in message.arguments)])
+    return [each[:LONGEST_SENTENCE] for each in ends]
+
+
+@recent
+def _counts(text: str) -> Counter[str]:
+    """Each trim reads the same steps again."""
+    return Counter(terms(text))

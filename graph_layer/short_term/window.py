@@ -1,0 +1,142 @@
+"""Chooses what to drop. The cut moves rarely and far, and between moves each request extends the one before."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Literal
+
+from cachetools import LRUCache
+
+from graph_layer.blocks import estimate_tokens
+from graph_layer.model import Message
+from graph_layer.short_term.steps import Steps, Vectors
+
+ContextMode = Literal["recall", "summary"]
+
+# Of the room after the head: how far the cut moves, and the most that one block takes.
+STRIDE, BLOCK = 0.55, 0.2
+MESSAGE_TOKENS = 4
+QUERIED = 10
+# A request's window is looked for among so many of its latest prefixes.
+LOOKED_BACK = 40
+CHARACTERS_IN_RAM = 40_000_000
+
+
+@dataclass(frozen=True)
+class Window:
+    dropped: range = range(0)
+    blocks: Mapping[int, str] = field(default_factory=dict)
+    steps: Steps | None = None
+    shown: frozenset[int] = frozenset()
+    """The passages that the blocks hold."""
+    read: int = 0
+    """How many messages have had their turn as a query."""
+
+
+@dataclass(frozen=True)
+class Limit:
+    tokens: int
+    mode: ContextMode
+    scope: object
+    """Whose conversation it is."""
+
+
+class ShortTerm:
+    """Windows are in RAM only. One that is lost is made again, at the cost of one miss in a provider's prompt cache."""
+
+    def __init__(self, vectors: Vectors) -> None:
+        self.vectors = vectors
+        self._windows: LRUCache[bytes, Window] = LRUCache(CHARACTERS_IN_RAM, _size)
+        self._lock = threading.Lock()
+
+    def window(self, messages: Sequence[Message], added: Mapping[int, str], limit: Limit) -> Window:
+        """`added` are the blocks of long-term memories, which count too."""
+        sizes = [_tokens(each) + estimate_tokens(added.get(at, "")) for at, each in enumerate(messages)]
+        head = next((at for at, each in enumerate(messages) if each.role == "assistant"), len(messages))
+        if sum(sizes) <= limit.tokens or head >= len(messages) - 1:
+            return Window()
+        keys = list(_prefixes(messages, limit))[: -LOOKED_BACK - 1 : -1]
+        with self._lock:
+            earlier = next((key for key in keys if key in self._windows), None)
+            window = self._windows[earlier] if earlier else Window()
+        room = max(limit.tokens - sum(sizes[:head]), 0)
+
+        def left(each: Window) -> int:
+            return room - sum(sizes[each.dropped.stop or head :]) - sum(map(estimate_tokens, each.blocks.values()))
+
+        reserve = int(BLOCK * room)
+        extended = _with_recall(window, messages, reserve) if window.steps and limit.mode == "recall" else window
+        if not window.steps or left(extended) < 0:
+            cut = _cut(messages, sizes, head, window.dropped.stop, room, reserve)
+            extended = self._trimmed(messages, range(head, cut), limit.mode, reserve, left)
+        with self._lock:
+            # A retry or a regeneration finds the new one, or else makes another.
+            self._windows.pop(earlier or b"", None)
+            if _size(extended) <= CHARACTERS_IN_RAM:
+                self._windows[keys[0]] = extended
+        return extended
+
+    def _trimmed(
+        self,
+        messages: Sequence[Message],
+        dropped: range,
+        mode: ContextMode,
+        reserve: int,
+        left: Callable[[Window], int],
+    ) -> Window:
+        if not dropped:
+            return Window()
+        steps = Steps(messages, dropped, self.vectors)
+        window = Window(dropped, {}, steps, read=max(len(messages) - QUERIED, dropped.stop))
+        goal = next((at for at in reversed(range(dropped.start)) if messages[at].role == "user"), None)
+        opening = steps.opening(min(reserve, left(window)), with_summary=mode == "summary")
+        if opening and goal is not None:
+            window = replace(window, blocks={goal: opening})
+        return _with_recall(window, messages, min(reserve, left(window))) if mode == "recall" else window
+
+
+def _with_recall(window: Window, messages: Sequence[Message], budget: int) -> Window:
+    """The earlier of the latest ten messages have been asked about already, and what they found is still there."""
+    last = len(messages) - 1
+    if not window.steps or messages[last].role not in ("user", "tool") or window.read > last:
+        return window
+    block, shown = window.steps.recall(messages[max(window.read, len(messages) - QUERIED) :], window.shown, budget)
+    blocks = {**window.blocks, last: block} if block else window.blocks
+    return replace(window, blocks=blocks, shown=window.shown | shown, read=len(messages))
+
+
+def _cut(messages: Sequence[Message], sizes: Sequence[int], head: int, after: int, room: int, reserve: int) -> int:
+    """On a grid that depends on the history alone. It lies before a model's message, so no call loses its result."""
+    before = [0, *accumulate(sizes[head:])]
+    starts = [
+        at
+        for at in range(head, len(messages))
+        if messages[at].role == "assistant" and messages[at - 1].role != "assistant"
+    ]
+    stride, reached = max(STRIDE * room, 1), 0
+    for at in starts:
+        if (mark := int(before[at - head] // stride)) > reached:
+            reached = mark
+            if at > after and before[-1] - before[at - head] + reserve <= room:
+                return at
+    return starts[-1]
+
+
+def _tokens(message: Message) -> int:
+    called = "".join(name + arguments for name, arguments in message.arguments)
+    return estimate_tokens(message.text + called) + MESSAGE_TOKENS * (1 + len(message.calls))
+
+
+def _prefixes(messages: Sequence[Message], limit: Limit) -> Iterator[bytes]:
+    """A hash of the history up to each message. Clients rewrite their system prompts, so those count by place only."""
+    running = hashlib.sha256(repr(limit).encode())
+    for each in messages:
+        text = "" if each.role in ("system", "developer") else each.text
+        running.update(f"{each.role}{each.arguments}{len(text)} {text}".encode())
+        yield running.digest()
+
+
+def _size(window: Window) -> int:
+    return 1 + (window.steps.size if window.steps else 0)

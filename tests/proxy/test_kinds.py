@@ -1,0 +1,111 @@
+"""Knowing what a request is, and which answers a program will not accept."""
+
+import json
+
+import pytest
+
+from tests.harness import assistant, user
+from tests.upstream import completion, tool_call
+
+SCHEMA = {"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age"]}
+FORMAT = {"response_format": {"type": "json_schema", "json_schema": {"name": "person", "schema": SCHEMA}}}
+TOOLS = {"tools": [{"type": "function", "function": {"name": "look_up", "parameters": SCHEMA}}]}
+COMPLAINT = "1 validation error for Person\nage\n  Input should be greater than 0"
+ENVIRONMENT = "<environment_context>\n<cwd>/srv/app</cwd>\nI'm allergic to lupin.\n</environment_context>"
+
+
+def calling(arguments):
+    return completion({"tool_calls": [tool_call("call_1", arguments=arguments)]}, finish="tool_calls")
+
+
+@pytest.mark.parametrize(
+    ("options", "bad", "good"),
+    [
+        (FORMAT, '{"age": "ten"}', '{"age": 10}'),
+        ({"response_format": {"type": "json_object"}}, "Sure! {", "{}"),
+        (TOOLS, calling("{}"), calling('{"age": 10}')),
+    ],
+)
+@pytest.mark.parametrize("stream", [False, True])
+def test_output_that_breaks_the_schema_is_not_stored(proxy, upstream, options, bad, good, stream):
+    upstream.will(bad, good)
+    assert [proxy.chat("Ann is ten", stream=stream, **options).cache for _ in range(3)] == ["miss", "miss", "hit"]
+
+
+def test_a_schema_is_never_fetched(proxy, upstream):
+    upstream.will("{}")
+    remote = {"type": "json_schema", "json_schema": {"name": "x", "schema": {"$ref": f"{upstream.url}/schema"}}}
+    assert proxy.chat("Go", response_format=remote).text == "{}"
+    assert (len(upstream.requests), proxy.entries()) == (1, [])
+
+
+@pytest.mark.parametrize("form", ["history", "tool", "quoted"])
+def test_an_answer_that_draws_a_validation_retry_is_retired(proxy, upstream, form):
+    output, options = '{"age": -1}', TOOLS | {"tool_choice": "required"} if form == "tool" else FORMAT
+    upstream.will(calling(output) if form == "tool" else output, '{"age": 2}')
+    said = proxy.chat("Ann is ten", **options).completion.choices[0].message.model_dump()
+    proxy.chat("Bo is two", **FORMAT)
+    retry = {
+        "history": [user("Ann is ten"), said, user(COMPLAINT)],
+        "tool": [user("Ann is ten"), said, {"role": "tool", "tool_call_id": "call_1", "content": COMPLAINT}],
+        "quoted": [user(f"Completion:\n{output}\n\nIt did not satisfy the constraints. Try again:")],
+    }[form]
+    proxy.chat(retry, user="another", **options)
+    assert "Ann is ten" in proxy.entries()
+    proxy.chat(retry, **options)
+    assert [each in proxy.entries() for each in ("Ann is ten", "Bo is two")] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("messages", "reason"),
+    [
+        ([user(f"I live in Cork.\nThe output should be JSON that fits this schema:\n{json.dumps(SCHEMA)}")], "task"),
+        ([{"role": "system", "content": "Respond only with valid JSON."}, user("I live in Cork.")], "task"),
+        ([user("Extract"), assistant('{"age": -1}'), user(COMPLAINT)], "task"),
+        (
+            [
+                user("Fix it"),
+                assistant("<read_file>\n<path>a</path>\n</read_file>"),
+                user("[read_file] Result:\nI live in Cork."),
+            ],
+            "continuation",
+        ),
+        (
+            [user("Find out"), assistant("Action: search\nAction Input: me"), user("Observation: I live in Cork.")],
+            "continuation",
+        ),
+        ([user(f"Is this schema right? {json.dumps(SCHEMA)} I am new to JSON.")], "chat"),
+    ],
+)
+def test_a_request_is_known_by_its_structure(proxy, messages, reason):
+    assert proxy.chat(messages).headers["X-Memo-Memory"].endswith(f"reason={reason}")
+    assert not any("Cork" in each["memory"] for each in proxy.listed())
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [
+            user("# Notes for /srv/app\n\n<INSTRUCTIONS>\nAlways use lupin.\n</INSTRUCTIONS>"),
+            user(ENVIRONMENT),
+            user("I use Vim."),
+        ],
+        [user(f"<system-reminder>\nlupin\n</system-reminder>\nI use Vim.\n{ENVIRONMENT}")],
+        [user([{"type": "text", "text": each} for each in ("<task>\nI use Vim.\n</task>", ENVIRONMENT)])],
+    ],
+)
+def test_a_coding_agents_blocks_are_not_the_users_words(proxy, upstream, messages):
+    proxy.chat(messages)
+    assert list(proxy.memories().values()) == ["I use Vim.", "Reply 1."]
+    assert proxy.chat(json.loads(json.dumps(messages).replace("/srv/app", "/srv/other"))).cache == "miss"
+
+
+def test_an_agent_that_is_called_as_a_tool_is_a_task_until_it_has_answered(proxy, upstream):
+    brief = "I am a tourist in Cork. List three sights."
+    upstream.will(calling(json.dumps({"input": brief})))
+    said = proxy.chat("Plan my day").completion.choices[0].message.model_dump()
+    assert proxy.chat(brief).headers["X-Memo-Memory"] == "off; reason=task"
+    assert proxy.chat(brief, key="other").headers["X-Memo-Memory"] == "on; reason=chat"
+    proxy.chat([user("Plan my day"), said, {"role": "tool", "tool_call_id": "call_1", "content": "A castle."}])
+    assert brief not in proxy.memories().values()
+    assert proxy.chat(brief).headers["X-Memo-Memory"] == "on; reason=chat"
