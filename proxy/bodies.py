@@ -1,10 +1,13 @@
-"""Reads a JSON body, within the limits."""
+"""Reads a body, inflates it and parses it, within the limits."""
 
+import asyncio
 import json
+from collections.abc import AsyncIterator
 from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 
+from proxy.compression import ENCODINGS, inflate
 from proxy.errors import RequestError, invalid
 from proxy.protocols.base import Json
 
@@ -12,18 +15,34 @@ MOST_BYTES = 64 * 1024 * 1024
 MOST_DEPTH = 200
 
 
+def is_readable(request: Request) -> bool:
+    return _encoding(request) in ("identity", *ENCODINGS)
+
+
 async def read_body(request: Request) -> bytes:
-    if int(request.headers.get("content-length", 0)) > MOST_BYTES:
+    if not is_readable(request):
+        message = f"Content-Encoding: should be one of {', '.join(ENCODINGS)}"
+        raise RequestError(415, "unknown_encoding", message, "Content-Encoding")
+    _, body = await read_within_limit(request, request.stream())
+    if body is None:
         raise _too_large()
-    body = bytearray()
+    return body
+
+
+async def read_within_limit(request: Request, chunks: AsyncIterator[bytes]) -> tuple[bytes, bytes | None]:
+    """What was taken from `chunks`, as it came; and the decoded body, or `None` if that is over the limit."""
+    if int(request.headers.get("content-length", 0)) > MOST_BYTES:
+        return b"", None
+    taken = bytearray()
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MOST_BYTES:
-                raise _too_large()
+        async for chunk in chunks:
+            taken += chunk
+            if len(taken) > MOST_BYTES:
+                return bytes(taken), None
     except ClientDisconnect as error:
         raise invalid("body", "the client left before sending all of it") from error
-    return bytes(body)
+    raw, encoding = bytes(taken), _encoding(request)
+    return raw, raw if encoding == "identity" else await asyncio.to_thread(inflate, raw, encoding, MOST_BYTES)
 
 
 def parse_body(raw: bytes) -> Json:
@@ -41,6 +60,10 @@ def parse_body(raw: bytes) -> Json:
         if not (level := [each for each in inner if isinstance(each, dict | list)]):
             return body
     raise _too_deep()
+
+
+def _encoding(request: Request) -> str:
+    return ", ".join(request.headers.getlist("content-encoding")).lower() or "identity"
 
 
 def _too_large() -> RequestError:

@@ -1,17 +1,18 @@
 """What every request passes first: the checks on where it came from, its report, and its errors' shape."""
 
-import re
 from collections.abc import Iterable
-from urllib.parse import quote, urlsplit
 
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from proxy.errors import RequestError
+from proxy.origins import Origins, with_cors
+from proxy.paths import address_of, for_the_log
 from proxy.protocols.base import dumps
 from proxy.protocols.chat import ChatCompletions
+from proxy.protocols.registry import WIRE_APIS
 from proxy.report import Report, describe
-from proxy.settings import Settings, is_loopback
+from proxy.settings import Settings
 from proxy.worker import Traffic
 
 QUIET = ("/healthz", "/readyz")
@@ -27,10 +28,13 @@ def headers_of(scope: Scope) -> dict[str, str]:
     return headers
 
 
-def error_response(error: RequestError) -> Response:
+def error_response(error: RequestError, scope: Scope) -> Response:
+    """In the shape of the wire API that the route belongs to, as `/messages/count_tokens` does to `/messages`."""
+    route = address.route if (address := address_of(scope)) else ""
+    wire = next((wire for own, wire in WIRE_APIS.items() if f"{route}/".startswith(f"{own}/")), ChatCompletions())
     # SDKs retry a 5xx, which helps only if the upstream was at fault.
     headers = {} if error.code.startswith("upstream") else {"x-should-retry": "false"}
-    return Response(dumps(ChatCompletions().error(error)), error.status, headers, "application/json")
+    return Response(dumps(wire.error(error)), error.status, headers, "application/json")
 
 
 class Gate:
@@ -38,14 +42,13 @@ class Gate:
         self._traffic = traffic
         self._app = app
         self._via = via
-        self._on_loopback = settings.on_loopback
-        self._hosts = {_host(f"//{host}") for host in settings.server.allowed_hosts}
-        self._origins = {origin.lower().rstrip("/") for origin in settings.server.allowed_origins}
+        self._origins = Origins(settings)
+        self._for_pages = with_cors(self._guarded)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        report, headers, status = Report(), headers_of(scope), None
+        report, headers, status = Report(), headers_of(scope), CLIENT_LEFT
         if scope["path"] not in QUIET:
             self._traffic.note()
         scope["state"] = {**scope.get("state", {}), "report": report, "headers": headers}
@@ -57,38 +60,37 @@ class Gate:
                 message["headers"] = _with(message["headers"], report.headers(status))
             await send(message)
 
+        app = self._for_pages if "origin" in headers and self._origins.allows(headers["origin"]) else self._guarded
         try:
-            self._check(headers)
-            await self._app(scope, receive, reporting)
+            await app(scope, receive, reporting)
+        finally:
+            if scope["path"] not in QUIET:
+                report.log(scope["method"], for_the_log(scope), status)
+
+    async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers, started = scope["state"]["headers"], False
+
+        async def without_cors(message: Message) -> None:
+            """Which pages may read a reply is not for the upstream to say."""
+            nonlocal started
+            if message["type"] == "http.response.start":
+                started = True
+                message["headers"] = [each for each in message["headers"] if not each[0].startswith(b"access-control-")]
+            await send(message)
+
+        try:
+            if self._via in headers.get("via", ""):
+                raise RequestError(508, "loop", "upstream.base_url leads back to this proxy.", "Via")
+            self._origins.check(headers, probe=scope["path"] in QUIET)
+            # It has been judged here, and upstreams such as Ollama would refuse it.
+            headers.pop("origin", None)
+            await self._app(scope, receive, without_cors)
         except Exception as error:
             refusal = error if isinstance(error, RequestError) else _unexpected(error)
             # A 4xx may quote the request.
-            report.problem = str(refusal) if refusal.status >= 500 else refusal.code
-            if status is None:
-                await error_response(refusal)(scope, receive, reporting)
-        finally:
-            if scope["path"] not in QUIET:
-                route = re.sub(r"^((?:/p/[^/]*)?/u/).*?(?=/v1|$)", r"\1-", scope["path"])
-                report.log(scope["method"], quote(route[:200]), status or CLIENT_LEFT)
-
-    def _check(self, headers: dict[str, str]) -> None:
-        if self._via in headers.get("via", ""):
-            raise RequestError(508, "loop", "upstream.base_url leads back to this proxy.", "Via")
-        if not self._on_loopback:
-            return
-        # A web page can reach loopback through the browser, and must not read or spend what is here.
-        host, origin = _host(f"//{headers.get('host', 'localhost')}"), headers.get("origin")
-        if not is_loopback(host) and self._hosts.isdisjoint((host, "*")):
-            raise RequestError(403, "foreign_host", f"Host {host} is not in server.allowed_hosts.", "Host")
-        if origin and not is_loopback(_host(origin)) and self._origins.isdisjoint((origin.lower(), "*")):
-            raise RequestError(403, "foreign_origin", f"Origin {origin} is not in server.allowed_origins.", "Origin")
-
-
-def _host(url: str) -> str:
-    try:
-        return urlsplit(url).hostname or ""
-    except ValueError:
-        return ""
+            scope["state"]["report"].problem = str(refusal) if refusal.status >= 500 else refusal.code
+            if not started:
+                await error_response(refusal, scope)(scope, receive, send)
 
 
 def _with(headers: Iterable[tuple[bytes, bytes]], ours: list[tuple[str, str]]) -> list[tuple[bytes, bytes]]:

@@ -31,6 +31,7 @@ from proxy.backends.embedders import load_embedder
 from proxy.backends.matrices import TieredIndex
 from proxy.backends.milvus import MilvusIndex
 from proxy.backends.sql import change_log
+from proxy.backends.sql.blobs import SqlBlobs
 from proxy.backends.sql.catalogue import Catalogue
 from proxy.backends.sql.credentials import SqlCredentials
 from proxy.backends.sql.database import Database
@@ -39,6 +40,7 @@ from proxy.backends.sql.memories import SqlMemories
 from proxy.backends.sql.traces import SqlTraces
 from proxy.backends.sql.vectors import SqlVectors
 from proxy.backends.text_models import load_entities, load_ranker, load_reranker
+from proxy.blobs.cache import BlobCache
 from proxy.credentials import Credentials
 from proxy.identity import Identity
 from proxy.judge import Judge
@@ -82,6 +84,7 @@ class Services:
     editor: Editor
     upkeep: Upkeep
     entries: SqlEntries
+    blobs: BlobCache
     memories: SqlMemories
     catalogue: Catalogue
     vectors: SqlVectors
@@ -140,6 +143,8 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         at_exit(threads.close)
         catalogue = Catalogue(memories)
         credentials = Credentials(SqlCredentials(db), clock)
+        blobs = SqlBlobs(db, int(settings.cache.max_blob_mb * 2**20), clock)
+        at_exit(blobs.settle)
 
         def embed_all(texts: Iterable[str]) -> list[Vector]:
             return threads.importing.map(embedder.embed, texts)
@@ -162,6 +167,8 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             Chore("Saving the memories' recalls", 1, graphs.settle),
             Chore("Updating the vector index", 1, milvus.follow),
             Chore("Removing expired entries", 60, lambda: entries.remove_expired(clock())),
+            Chore("Saving the blobs' hits", 1, blobs.settle),
+            Chore("Removing expired blobs", 60, blobs.trim),
             Chore("Removing old blocks", 3600, lambda: memories.remove_blocks(clock() - BLOCK_LIFETIME)),
             Chore("Removing old verdicts", 3600, lambda: entries.remove_verdicts(clock() - VERDICT_LIFETIME)),
             Chore("Pruning the change log", 60, lambda: change_log.prune(db)),
@@ -192,6 +199,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             upkeep=upkeep,
             memories=memories,
             entries=entries,
+            blobs=BlobCache(blobs, settings, db.secret, credentials, threads.storage, clock),
             catalogue=catalogue,
             vectors=vectors,
             milvus=milvus,

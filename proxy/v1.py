@@ -1,27 +1,28 @@
-"""The `/v1` routes: a wire API that the proxy knows goes through the pipeline, and the rest pass through."""
+"""The `/v1` routes: wire APIs go through the pipeline, embeddings and media to the blobs, and the rest pass through."""
 
 import asyncio
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Coroutine
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from urllib.parse import unquote
 
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
 from cache_policies.entries import Bypass
-from proxy.bodies import parse_body, read_body
+from proxy.blobs import embeddings, media
+from proxy.blobs.cache import not_cached
+from proxy.blobs.reading import Body, make_order, read_json, read_media
+from proxy.bodies import is_readable, parse_body, read_body, read_within_limit
 from proxy.call import Call, bypass_of, plan_memory
 from proxy.controls import BODY_FIELDS, read_controls
 from proxy.delivery import Head
 from proxy.errors import RequestError, invalid
+from proxy.paths import Address, address_of
 from proxy.protocols.base import WireApi, dumps
 from proxy.protocols.registry import WIRE_APIS
 from proxy.services import Services
-from proxy.upstreams.base import Headers, Outbound
-
-# Matched before percent-decoding, because a user's name may hold a slash.
-_PATH = re.compile(r"(?:/p/(?P<profile>[^/]+))?(?:/u/(?P<user>[^/]+))?/v1(?P<route>/.*)")
+from proxy.upstreams.base import Headers, Outbound, Reply
 
 
 class V1:
@@ -31,30 +32,52 @@ class V1:
         self._services = services
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
-        if not (path := _PATH.fullmatch(scope["raw_path"].decode("latin-1"))):
+        services, request = self._services, Request(scope, receive)
+        if not (address := address_of(scope)):
             raise RequestError(404, "not_found", "There is no such route. A base URL ends in /v1.")
-        user, profile = (path[name] and unquote(path[name], errors="backslashreplace") for name in ("user", "profile"))
-        route = "/" + path["route"].lstrip("/")
-        if ".." in re.split(r"[/\\;]", unquote(route)):
+        if ".." in re.split(r"[/\\;]", unquote(address.route)):
             raise invalid("path", "should stay within /v1")
-        tenant = self._services.identity.tenant(request.state.headers)
-        target = route + (f"?{query}" if (query := scope["query_string"].decode("latin-1")) else "")
-        wire = WIRE_APIS.get(route.rstrip("/")) if request.method == "POST" else None
-        if wire is None or request.headers.get("content-encoding", "identity") != "identity":
-            await self._pass_through(request, send, tenant, target)
-            return
-        call = make_call(self._services, wire, request, await read_body(request), tenant, user, target, profile)
-        parts = self._services.pipeline.run(call, bypass_of(call.prompt, self._services.settings))
-        await _until_client_leaves(_respond(parts, send), receive)
+        tenant = services.identity.tenant(request.state.headers)
+        endpoint = address.endpoint if request.method == "POST" and is_readable(request) else ""
+        if wire := WIRE_APIS.get(endpoint):
+            raw = await read_body(request)
+            call = make_call(services, wire, request, raw, tenant, address.user, address.target, address.profile)
+            parts = services.pipeline.run(call, bypass_of(call.prompt, services.settings))
+            await _until_client_leaves(_respond(parts, send), receive)
+        elif endpoint == embeddings.ROUTE:
+            body = await asyncio.to_thread(read_json, await read_body(request))
+            order = make_order(services, request, address, tenant, body)
+            await _until_client_leaves(_relay(embeddings.answer(services.blobs, order), send), receive)
+        elif media.ROUTES.get(endpoint) in services.settings.cache.media:
+            await self._media(request, send, tenant, address)
+        else:
+            request.state.report.outcome = Bypass("route")
+            await self._pass_through(request, send, tenant, address.target, request.stream())
 
-    async def _pass_through(self, request: Request, send: Send, tenant: str, target: str) -> None:
+    async def _media(self, request: Request, send: Send, tenant: str, address: Address) -> None:
+        services, chunks = self._services, request.stream()
+        taken, raw = await read_within_limit(request, chunks)
+        if raw is None:
+            request.state.report.outcome = Bypass("too-large")
+            if make_order(services, request, address, tenant, Body({}, b"")).controls.only_if_cached:
+                raise not_cached()
+            await self._pass_through(request, send, tenant, address.target, chunks, taken)
+            return
+        body = await asyncio.to_thread(read_media, raw, request.headers.get("content-type", ""))
+        order = make_order(services, request, address, tenant, body)
+        await _until_client_leaves(_relay(media.answer(services.blobs, order), send), request.receive)
+
+    async def _pass_through(
+        self, request: Request, send: Send, tenant: str, target: str, chunks: AsyncIterator[bytes], taken: bytes = b""
+    ) -> None:
+        """The body is what was `taken` from `chunks` already, and then the rest of them."""
         services, headers, uploaded = self._services, request.state.headers, asyncio.Event()
-        request.state.report.outcome = Bypass("route")
 
         async def upload() -> AsyncIterator[bytes]:
             try:
-                async for chunk in request.stream():
+                if taken:
+                    yield taken
+                async for chunk in chunks:
                     yield chunk
             finally:
                 uploaded.set()
@@ -63,7 +86,8 @@ class V1:
             await uploaded.wait()
             return await request.receive()
 
-        async def relay() -> None:
+        @asynccontextmanager
+        async def forward() -> AsyncIterator[Reply]:
             async with services.upstreams.direct.send(
                 Outbound(request.method, target, headers, body, opaque=True)
             ) as reply:
@@ -71,14 +95,11 @@ class V1:
                 proves = reply.status == 401 or not target.startswith("/models")
                 if services.settings.forwards_client_keys and proves:
                     await services.credentials.observe(tenant, reply.status)
-                await _start(send, reply.status, reply.headers)
-                async for chunk in reply.body:
-                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
-            await send({"type": "http.response.body"})
+                yield reply
 
         has_body = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
         body = upload() if has_body else None
-        await _until_client_leaves(relay(), after_upload if has_body else request.receive)
+        await _until_client_leaves(_relay(forward(), send), after_upload if has_body else request.receive)
 
 
 def make_call(
@@ -126,6 +147,14 @@ async def _respond(parts: AsyncGenerator[Head | bytes, None], send: Send) -> Non
             body = b"".join([part async for part in parts if isinstance(part, bytes)])
             await _start(send, head.status, [*head.headers, ("content-length", str(len(body)))])
     await send({"type": "http.response.body", "body": body})
+
+
+async def _relay(replying: AbstractAsyncContextManager[Reply], send: Send) -> None:
+    async with replying as reply:
+        await _start(send, reply.status, reply.headers)
+        async for chunk in reply.body:
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+    await send({"type": "http.response.body"})
 
 
 async def _start(send: Send, status: int, headers: Headers) -> None:

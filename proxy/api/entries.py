@@ -1,4 +1,4 @@
-"""Listing and deleting cache entries."""
+"""Listing and deleting cache entries. Blobs are deleted with them, but have nothing to list."""
 
 import json
 from datetime import datetime
@@ -57,11 +57,12 @@ def list_entries(
 
 @router.delete("")
 def delete_entries(proxy: Proxy, tenant: Tenant, namespace: str | None = None, user_id: str | None = None) -> Deleted:
-    return Deleted(deleted=proxy.entries.delete(tenant, namespace=namespace, user=user_id))
+    stores = (proxy.entries, proxy.blobs.store)
+    return Deleted(deleted=sum(store.delete(tenant, namespace=namespace, user=user_id) for store in stores))
 
 
 @router.delete("/{entry_id}")
 def delete_entry(entry_id: str, proxy: Proxy, tenant: Tenant) -> Deleted:
-    if not proxy.entries.delete(tenant, id=entry_id):
+    if not (proxy.entries.delete(tenant, id=entry_id) or proxy.blobs.store.delete(tenant, key=entry_id)):
         raise RequestError(404, "not_found", "id: there is no such entry", "id")
     return Deleted(deleted=1)

@@ -11,7 +11,7 @@ from graph_layer.model import Memory, Owner
 from proxy.backends.sql import items
 from proxy.backends.sql.memories import SqlMemories
 from proxy.backends.sql.rows import memory_of
-from proxy.backends.sql.schema import blocks, entries, memories, owners, provenance, requests, tombstones
+from proxy.backends.sql.schema import blobs, blocks, entries, memories, owners, provenance, requests, tombstones
 
 DISCARDED_AT_ONCE = 200
 
@@ -88,7 +88,7 @@ class Catalogue:
             self._db.scrub()
 
     def clear(self, owner: Owner) -> int:
-        """Deletes all of an owner's memories, blocks and entries, and lets them start afresh."""
+        """Deletes all of an owner's memories, blocks, entries and blobs, and lets them start afresh."""
         with self._store.transaction(owner):
             ids = [row.id for row in self._db.rows(select(memories.c.id).filter_by(owner=owner.id))]
             removed = self._remove(items.derived_from(self._db, [owner.id, *ids]))
@@ -97,6 +97,7 @@ class Catalogue:
             self._db.run(tombstones.delete().filter_by(owner=owner.id))
             if owner.kind == "user":
                 self._db.run(requests.delete().filter_by(tenant=owner.tenant, user=owner.name))
+                self._db.run(blobs.delete().filter_by(tenant=owner.tenant, user=owner.name))
             version = self._store.raise_version(owner.id)
             self._db.run(owners.update().filter_by(id=owner.id).values(cleared=version))
         self._db.scrub()

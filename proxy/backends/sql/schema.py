@@ -163,6 +163,25 @@ entries = Table(
     sqlite_autoincrement=True,
 )
 
+# Embeddings and media. The key is a keyed hash of what was asked, and the user is whose request made it.
+blobs = Table(
+    "blobs",
+    metadata,
+    _required("key", primary_key=True),
+    _required("tenant"),
+    Column("user", Text),
+    _required("namespace"),
+    _required("size", BigInteger),
+    _required("stored_at", Double),
+    _required("used_at", Double),
+    _required("expires_at", Double, index=True),
+    _required("label"),
+    # Last, so that the other columns can be read without it.
+    _required("data", LargeBinary),
+    Index("blobs_by_use", "used_at", "size"),
+    Index("blobs_by_user", "tenant", "user"),
+)
+
 # What a judge said of two questions. The id is a keyed hash of them.
 verdicts = Table(
     "verdicts",

@@ -1,0 +1,108 @@
+"""Blobs on SQL, within a room of so many bytes. The least recently used go first."""
+
+import math
+import threading
+from collections.abc import Collection, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, func, select
+
+from cache_policies.ports import Clock
+from graph_layer.model import Owner
+from proxy.backends.sql.database import Database
+from proxy.backends.sql.schema import blobs, owners
+
+# What a row and its indexes take beside its data.
+OVERHEAD = 256
+# A large blob would push out many, and keep every other writer waiting.
+LARGEST_SHARE, LARGEST = 1 / 8, 32 * 2**20
+# Making more room than is needed spares the next writes a count.
+TRIMMED_TO = 0.95
+
+_TOUCH = blobs.update().where(blobs.c.key == bindparam("used")).values(used_at=bindparam("at"))
+
+
+@dataclass(frozen=True)
+class Blob:
+    label: str
+    """How to read the data."""
+    data: bytes
+    stored_at: float
+    expires_at: float
+
+
+class SqlBlobs:
+    def __init__(self, db: Database, room: int, clock: Clock) -> None:
+        self.largest = min(int(room * LARGEST_SHARE), LARGEST)
+        self._db = db
+        self._room = room
+        self._clock = clock
+        # Never less than what is held, so that most writes need not count.
+        self._at_most = math.inf
+        self._used: dict[str, float] = {}
+        self._latest = 0.0
+        self._lock = threading.Lock()
+
+    def get(self, keys: Collection[str]) -> dict[str, Blob]:
+        rows = self._db.rows_in(blobs.select(), blobs.c.key, keys)
+        return {row.key: Blob(row.label, row.data, row.stored_at, row.expires_at) for row in rows}
+
+    def touch(self, keys: Collection[str]) -> None:
+        """Written behind, by `settle`, so that a hit waits for no writer."""
+        with self._lock:
+            self._used |= dict.fromkeys(keys, self._tick())
+
+    def cleared(self, tenant: str, user: str | None) -> int:
+        """It rises each time that the user is deleted."""
+        return self._db.value(select(owners.c.cleared).filter_by(id=Owner(tenant, user or "").id)) or 0
+
+    def put(self, made: Mapping[str, Blob], tenant: str, user: str | None, namespace: str, cleared: int) -> bool:
+        """Stores those that fit, unless the user has been deleted since `cleared` was read."""
+        with self._lock:
+            shared = {"tenant": tenant, "user": user, "namespace": namespace, "used_at": self._tick()}
+        sizes = {key: len(blob.data) + OVERHEAD for key, blob in made.items() if len(blob.data) <= self.largest}
+        if not sizes:
+            return False
+        with self._db.write():
+            if self.cleared(tenant, user) != cleared:
+                return False
+            self._db.run_in(blobs.delete(), blobs.c.key, sizes)
+            self._db.run(blobs.insert(), [shared | vars(made[key]) | {"key": key, "size": sizes[key]} for key in sizes])
+            self._at_most += sum(sizes.values())
+            if self._at_most > self._room:
+                self.trim()
+        return True
+
+    def settle(self) -> None:
+        with self._lock:
+            used, self._used = self._used, {}
+        self._db.run(_TOUCH, [{"used": key, "at": at} for key, at in used.items()])
+
+    def trim(self) -> None:
+        """Removes what has expired, and then what there is no room for."""
+        with self._db.write() as connection:
+            self._at_most = math.inf
+            self.settle()
+            self._db.run(blobs.delete().where(blobs.c.expires_at <= self._clock()))
+            held, victims = self._db.value(select(func.sum(blobs.c.size))) or 0, []
+            if held > self._room:
+                with closing(connection.execute(select(blobs.c.key, blobs.c.size).order_by(blobs.c.used_at))) as rows:
+                    for key, size in rows:
+                        victims.append(key)
+                        if (held := held - size) <= self._room * TRIMMED_TO:
+                            break
+            self._db.run_in(blobs.delete(), blobs.c.key, victims)
+            self._at_most = held
+
+    def delete(self, tenant: str, **equal: str | None) -> int:
+        """The tenant's blobs whose columns have these values. `None` is any value."""
+        chosen = {name: value for name, value in equal.items() if value is not None}
+        if removed := self._db.run(blobs.delete().filter_by(tenant=tenant, **chosen)):
+            self._db.scrub()
+        return removed
+
+    def _tick(self) -> float:
+        """The time, but always later than the last, so that uses have an order."""
+        self._latest = max(self._clock(), math.nextafter(self._latest, math.inf))
+        return self._latest

@@ -1,0 +1,154 @@
+"""Looks blobs up and stores them as an order's controls say. If the store fails, the order goes on without it."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from cache_policies.entries import Bypass, Entry, Hit, Miss, Outcome
+from cache_policies.guards.pair import Difference
+from cache_policies.keys import digest
+from cache_policies.ports import Clock
+from proxy.backends.sql.blobs import Blob, SqlBlobs
+from proxy.blobs.order import Order, model_of
+from proxy.credentials import Credentials
+from proxy.errors import RequestError
+from proxy.settings import Settings
+from proxy.threads import Pool
+from proxy.upstreams.base import Headers, Outbound, Reply
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Lookup:
+    outcome: Outcome
+    keys: Sequence[str] = ()
+    """One for each item that was asked for."""
+    found: Mapping[str, Blob] = field(default_factory=dict)
+    cleared: int = 0
+
+
+@dataclass(frozen=True)
+class Fresh:
+    """What the upstream made for one key."""
+
+    label: str
+    data: bytes
+    longest: float = math.inf
+    """The most seconds for which it can be of use."""
+
+
+@dataclass(frozen=True)
+class BlobCache:
+    store: SqlBlobs
+    settings: Settings
+    secret: bytes
+    credentials: Credentials
+    threads: Pool
+    clock: Clock
+
+    async def look_up(self, order: Order, items: Sequence[object] | None, outside: tuple[str, ...] = ()) -> Lookup:
+        """`items` stand for the fields `outside` the scope. They are `None` if the request is not understood."""
+        if order.own_key and self.credentials.refused(order.caller.tenant):
+            lookup = Lookup(Bypass("key-refused"))
+        elif (order.controls.mode or self.settings.cache.mode) == "off" or not self.store.largest:
+            lookup = Lookup(Bypass("off"))
+        elif items is None:
+            lookup = Lookup(Bypass("not-understood"))
+        else:
+            found = await self._attempt(order, "exact", lambda: self._find(order, items, outside))
+            lookup = found or Lookup(Bypass("degraded"))
+        order.report.outcome = lookup.outcome
+        if order.controls.only_if_cached and not isinstance(lookup.outcome, Hit):
+            raise not_cached()
+        return lookup
+
+    def keeps(self, order: Order, lookup: Lookup) -> bool:
+        return isinstance(lookup.outcome, Miss) and not order.controls.no_store and order.controls.ttl != 0
+
+    async def save(self, order: Order, lookup: Lookup, make: Callable[[], Mapping[str, Fresh]]) -> None:
+        """`make` may block."""
+
+        def commit() -> bool:
+            now, ttl = self.clock(), order.controls.ttl or self.settings.cache.ttl
+            made = {key: Blob(each.label, each.data, now, now + min(ttl, each.longest)) for key, each in make().items()}
+            caller = order.caller
+            return self.store.put(made, caller.tenant, caller.user, order.controls.namespace, lookup.cleared)
+
+        if self.keeps(order, lookup):
+            order.report.stored = bool(await self._attempt(order, "commit", commit))
+
+    @asynccontextmanager
+    async def forward(self, order: Order, outbound: Outbound) -> AsyncIterator[Reply]:
+        async with AsyncExitStack() as stack:
+            with order.report.timing("upstream"):
+                reply = await stack.enter_async_context(order.upstream.send(outbound))
+            if order.own_key:
+                await self.credentials.observe(order.caller.tenant, reply.status)
+            yield reply
+
+    def _find(self, order: Order, items: Sequence[object], outside: tuple[str, ...]) -> Lookup:
+        caller, now = order.caller, self.clock()
+        shared = (order.controls.share or self.settings.cache.share) == "tenant"
+        scope = digest([caller.tenant, None if shared else caller.user, order.scope(outside)], self.secret)
+        keys = [digest([scope, item], self.secret) for item in items]
+        held = {} if order.controls.no_cache else self.store.get(set(keys))
+        stale = {key: reason for key, blob in held.items() if (reason := _stale(blob, order.controls.max_age, now))}
+        found = {key: blob for key, blob in held.items() if key not in stale}
+        self.store.touch(found)
+        if missing := next((key for key in keys if key not in found), None):
+            reason = "no-cache" if order.controls.no_cache else stale.get(missing, "not-found")
+            return Lookup(Miss(Difference(reason)), keys, found, self.store.cleared(caller.tenant, caller.user))
+        return Lookup(_hit(order, scope, found, now), keys, found)
+
+    async def _attempt(self, order: Order, stage: str, work: Callable[[], T]) -> T | None:
+        try:
+            with order.report.timing(stage):
+                async with asyncio.timeout(self.settings.server.deadline):
+                    return await self.threads(work)
+        except Exception as error:
+            order.report.degrade(stage, error)
+            order.report.outcome = Bypass("degraded")
+            return None
+
+
+def not_cached() -> RequestError:
+    return RequestError(504, "not_cached", "only-if-cached: no cached answer may be served.")
+
+
+def whole(status: int, headers: Headers, body: bytes) -> Reply:
+    async def once() -> AsyncIterator[bytes]:
+        yield body
+
+    return Reply(status, [*headers, ("content-length", str(len(body)))], once())
+
+
+def _stale(blob: Blob, max_age: float | None, now: float) -> str | None:
+    if now >= blob.expires_at:
+        return "expired"
+    return "max-age" if max_age is not None and (max_age == 0 or now - blob.stored_at > max_age) else None
+
+
+def _hit(order: Order, scope: str, found: Mapping[str, Blob], now: float) -> Hit:
+    """Reported as an entry that is as old as the oldest blob, and lasts as long as all of them do."""
+    oldest = min(found, key=lambda key: found[key].stored_at)
+    entry = Entry(
+        id=oldest,
+        key=oldest,
+        scope=scope,
+        tenant=order.caller.tenant,
+        user=order.caller.user,
+        namespace=order.controls.namespace,
+        model=model_of(order.fields),
+        question="",
+        answer="",
+        basis=None,
+        rewordable=False,
+        warmed=False,
+        created_at=found[oldest].stored_at,
+        expires_at=min(blob.expires_at for blob in found.values()),
+    )
+    return Hit(entry, max(now - entry.created_at, 0))

@@ -1,0 +1,66 @@
+"""`/embeddings`, cached for each input. Only the missing ones go upstream."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Any
+
+from cache_policies.entries import Bypass, Hit
+from cache_policies.masking import holds_secret
+from proxy.blobs.cache import BlobCache, Fresh, Lookup, whole
+from proxy.blobs.order import Order, model_of
+from proxy.blobs.vectors import Embedding, embeddings_of, inputs_of
+from proxy.protocols.base import Json, dumps, loads
+from proxy.upstreams.base import Reply
+
+ROUTE = "/embeddings"
+NO_CHARGE = {"prompt_tokens": 0, "total_tokens": 0}
+
+
+@asynccontextmanager
+async def answer(cache: BlobCache, order: Order) -> AsyncIterator[Reply]:
+    inputs = await asyncio.to_thread(inputs_of, order.fields)
+    lookup = await cache.look_up(order, inputs, outside=("input", "encoding_format"))
+    if isinstance(lookup.outcome, Hit):
+        body = await asyncio.to_thread(_joined, order, lookup, {}, {"usage": NO_CHARGE})
+        yield whole(200, [("content-type", "application/json")], body)
+    elif inputs and lookup.keys and (reply := await _fill(cache, order, lookup, inputs)):
+        yield reply
+    else:
+        async with cache.forward(order, order.outbound) as reply:
+            yield reply
+
+
+async def _fill(cache: BlobCache, order: Order, lookup: Lookup, inputs: list[Any]) -> Reply | None:
+    """`None` if a reply for some of the inputs is not understood, since it cannot stand for all of them."""
+    missing = {key: each for key, each in zip(lookup.keys, inputs, strict=True) if key not in lookup.found}
+    outbound, report = order.outbound, order.report
+    if len(missing) < len(inputs):
+        outbound = replace(outbound, body=await asyncio.to_thread(dumps, order.fields | {"input": [*missing.values()]}))
+    async with cache.forward(order, outbound) as reply:
+        with report.timing("upstream"):
+            body = b"".join([chunk async for chunk in reply.body])
+    if reply.status != 200:
+        return whole(reply.status, reply.headers, body)
+    parsed = await asyncio.to_thread(loads, body)
+    if not (made := await asyncio.to_thread(embeddings_of, parsed, len(missing), model_of(order.fields))):
+        report.outcome = Bypass("not-understood")
+        return whole(200, reply.headers, body) if outbound is order.outbound else None
+    fresh = dict(zip(missing, made, strict=True))
+    await cache.save(
+        order, lookup, lambda: {key: Fresh(*fresh[key].dump()) for key in fresh if not _is_secret(missing[key])}
+    )
+    report.entry = lookup.keys[0] if report.stored and len(inputs) == 1 else None
+    return whole(200, reply.headers, await asyncio.to_thread(_joined, order, lookup, fresh, parsed))
+
+
+def _is_secret(given: object) -> bool:
+    """A vector can be turned back into much of its text."""
+    return isinstance(given, str) and holds_secret(given)
+
+
+def _joined(order: Order, lookup: Lookup, fresh: Mapping[str, Embedding], rest: Json) -> bytes:
+    known = {key: Embedding.load(blob.label, blob.data) for key, blob in lookup.found.items()} | dict(fresh)
+    data = [known[key].item(index, order.fields.get("encoding_format")) for index, key in enumerate(lookup.keys)]
+    return dumps({"object": "list", "model": known[lookup.keys[0]].model} | rest | {"data": data})

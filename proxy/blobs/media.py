@@ -1,0 +1,107 @@
+"""Images, speech and transcriptions, cached whole. A miss is relayed as it arrives."""
+
+import math
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Any
+
+from cache_policies.entries import Hit
+from cache_policies.masking import holds_secret
+from proxy.blobs.cache import BlobCache, Fresh, Lookup, whole
+from proxy.blobs.order import Order
+from proxy.protocols import sse
+from proxy.protocols.base import loads
+from proxy.upstreams.base import Reply
+
+ROUTES = {"/images/generations": "images", "/audio/speech": "speech", "/audio/transcriptions": "transcriptions"}
+# OpenAI's links last an hour, and the client has yet to follow them.
+LINK_LIFETIME = 600
+
+_LAST_FRAME = re.compile(rb"data: ?\[DONE\]\r?\n\r?\n\Z")
+_CUE = re.compile(r"\s*(?:^\d+\r?\n)?^[\d:.,]+ --> .*\s*", re.MULTILINE)
+_ENCODED = ("b64_json", "audio")
+
+
+@asynccontextmanager
+async def answer(cache: BlobCache, order: Order) -> AsyncIterator[Reply]:
+    lookup = await cache.look_up(order, [None] if order.fields else None)
+    if isinstance(lookup.outcome, Hit):
+        (blob,) = lookup.found.values()
+        yield whole(200, [("content-type", blob.label)], blob.data)
+        return
+    async with cache.forward(order, order.outbound) as reply:
+        headers = {name.lower(): value for name, value in reply.headers}
+        if reply.status != 200 or "content-encoding" in headers or not cache.keeps(order, lookup):
+            yield reply
+            return
+        order.report.entry = lookup.keys[0]
+        # Given the length, a client would have the whole reply before it was stored.
+        unmeasured = [each for each in reply.headers if each[0].lower() != "content-length"]
+        kind = headers.get("content-type", "application/octet-stream")
+        yield replace(reply, headers=unmeasured, body=_copying(cache, order, lookup, reply, kind))
+
+
+async def _copying(cache: BlobCache, order: Order, lookup: Lookup, reply: Reply, kind: str) -> AsyncIterator[bytes]:
+    copy, last, streamed = bytearray(), b"", reply.is_stream
+    async for chunk in reply.body:
+        if len(copy) <= cache.store.largest:
+            copy += chunk
+            # Clients stop reading here, so it waits for the commit.
+            if streamed and _LAST_FRAME.search(copy[-32:]):
+                last = chunk
+                break
+        yield chunk
+    if 0 < len(copy) <= cache.store.largest:
+        await cache.save(order, lookup, lambda: _fresh(order, lookup.keys[0], kind, bytes(copy)))
+    yield last
+
+
+def _fresh(order: Order, key: str, kind: str, body: bytes) -> dict[str, Fresh]:
+    """Nothing, if the reply is not complete, or if it or the request holds a secret."""
+    if (content := _content(kind.lower(), body)) is None:
+        return {}
+    texts = list(_texts(content))
+    if any(map(holds_secret, (*texts, *_texts(order.fields)))):
+        return {}
+    has_links = any(text.startswith(("http://", "https://")) for text in texts)
+    return {key: Fresh(kind, body, LINK_LIFETIME if has_links else math.inf)}
+
+
+def _content(kind: str, body: bytes) -> object:
+    """What can be read in a reply. `None` if it failed or was cut short."""
+    if kind.startswith("text/event-stream"):
+        data = map(sse.data_of, re.split(rb"\r?\n\r?\n", body))
+        events = [loads(each) for each in data if each and each != "[DONE]"]
+        sound = events and all(map(_succeeded, events)) and body.endswith((b"\n\n", b"\r\n\r\n"))
+        return events if sound and str(events[-1].get("type")).endswith((".done", ".completed")) else None
+    if "json" in kind:
+        return parsed if _succeeded(parsed := loads(body)) else None
+    if kind.startswith(("audio/", "image/")):
+        return ""
+    try:
+        # Subtitles may cut a sentence between two cues.
+        return None if "html" in kind else _CUE.sub(" ", body.decode()).strip()
+    except UnicodeDecodeError:
+        return None if kind.startswith("text/") else ""
+
+
+def _succeeded(value: Any) -> bool:
+    return isinstance(value, dict) and not (
+        value.get("error") or value.get("type") == "error" or value.get("data") == []
+    )
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from _texts([each for name, each in value.items() if not (name in _ENCODED and _is_base64(each))])
+    elif isinstance(value, list):
+        for each in value:
+            yield from _texts(each)
+
+
+def _is_base64(value: object) -> bool:
+    return isinstance(value, str) and ":" not in value

@@ -1,0 +1,44 @@
+"""A request for blobs, once it is understood."""
+
+from dataclasses import dataclass
+
+from cache_policies.controls import CacheControls
+from proxy.controls import BODY_FIELDS
+from proxy.identity import Caller
+from proxy.protocols.base import Json
+from proxy.report import Report
+from proxy.upstreams.base import SCOPE_HEADERS, Outbound, Upstream
+
+IDENTITY = ("safety_identifier", "user")
+
+
+@dataclass(frozen=True)
+class Order:
+    fields: Json
+    """The body's, less the controls."""
+    caller: Caller
+    controls: CacheControls
+    upstream: Upstream
+    outbound: Outbound
+    """The whole request, as it would go upstream."""
+    own_key: bool
+    """The upstream sees the client's key, and so judges it."""
+    report: Report
+
+    def scope(self, outside: tuple[str, ...]) -> object:
+        """All that could change the reply, but for the fields `outside`."""
+        return [
+            self.upstream.identity(model_of(self.fields)),
+            self.outbound.target,
+            [self.outbound.headers.get(name) for name in SCOPE_HEADERS],
+            self.controls.namespace,
+            sorted(each for each in self.fields.items() if each[0] not in (*IDENTITY, *outside)),
+        ]
+
+
+def model_of(fields: Json) -> str:
+    return model if isinstance(model := fields.get("model"), str) else ""
+
+
+def without_controls(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if name not in BODY_FIELDS}

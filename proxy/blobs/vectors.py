@@ -1,0 +1,86 @@
+"""The shapes of `/embeddings`: its inputs, and its vectors in either encoding."""
+
+import base64
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proxy.protocols.base import Json
+
+SINGLE, DOUBLE = "<f4", "<f8"
+# With these, some providers pack other types than float32, or let one input colour the next.
+UNUSUAL = ("output_dtype", "embedding_type", "embedding_types", "embed_dtype", "endianness", "late_chunking")
+
+
+@dataclass(frozen=True)
+class Embedding:
+    model: str
+    values: NDArray[Any]
+    """In double precision only if they came as decimals that single precision would change."""
+
+    @classmethod
+    def load(cls, label: str, data: bytes) -> "Embedding":
+        dtype, _, model = label.partition(" ")
+        return cls(model, np.frombuffer(data, dtype))
+
+    def dump(self) -> tuple[str, bytes]:
+        return f"{self.values.dtype.str} {self.model}", self.values.tobytes()
+
+    def item(self, index: int, encoding: str | None) -> Json:
+        if encoding == "base64":
+            encoded = base64.b64encode(self.values.astype(SINGLE).tobytes()).decode()
+            return {"object": "embedding", "index": index, "embedding": encoded}
+        return {"object": "embedding", "index": index, "embedding": self.values.tolist()}
+
+
+def inputs_of(request: Json) -> list[Any] | None:
+    """Each is a text or an array of tokens. `None` if the request is not understood."""
+    given = request.get("input")
+    usual = all(request.get(name) in (None, False, "float", "float32") for name in UNUSUAL)
+    if not usual or request.get("encoding_format") not in (None, "float", "base64"):
+        return None
+    if isinstance(given, str) or _is_tokens(given):
+        return [given]
+    if isinstance(given, list) and given and (set(map(type, given)) == {str} or all(map(_is_tokens, given))):
+        return given
+    return None
+
+
+def embeddings_of(reply: Any, count: int, model: str) -> list[Embedding] | None:
+    """In the order of the inputs. `None` unless the reply has one vector for each, and nothing else to lose."""
+    items = reply.get("data") if isinstance(reply, dict) else None
+    if not isinstance(items, list) or len(items) != count or not all(map(_is_plain, items)):
+        return None
+    model = reply["model"] if isinstance(reply.get("model"), str) else model
+    try:
+        placed = {at if each.get("index") is None else each["index"]: each for at, each in enumerate(items)}
+        return [Embedding(model, _values(placed[at]["embedding"])) for at in range(count)]
+    except (KeyError, TypeError, ValueError, ArithmeticError):
+        return None
+
+
+def _is_tokens(value: object) -> bool:
+    return isinstance(value, list) and set(map(type, value)) == {int}
+
+
+def _is_plain(item: object) -> bool:
+    known = ("object", "index", "embedding")
+    return isinstance(item, dict) and all(name in known or value is None for name, value in item.items())
+
+
+def _values(given: Any) -> NDArray[Any]:
+    """By what came, since some upstreams ignore `encoding_format`."""
+    values: NDArray[Any]
+    if isinstance(given, str):
+        values = np.frombuffer(base64.b64decode(given, validate=True), SINGLE)
+    elif isinstance(given, list) and set(map(type, given)) <= {int, float}:
+        values = np.array(given, DOUBLE)
+    else:
+        raise TypeError("not a vector")
+    with np.errstate(over="ignore"):
+        single = values.astype(SINGLE)
+    if not single.size or not np.isfinite(single).all():
+        raise ValueError("not a vector")
+    return single if np.array_equal(single, values) else values

@@ -1,0 +1,40 @@
+"""What a `/v1` URL says: the profile, the user and the route."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import quote, unquote
+
+from starlette.types import Scope
+
+# Matched before percent-decoding, because a user's name may hold a slash.
+_PATH = re.compile(r"(?:/p/(?P<profile>[^/]+))?(?:/u/(?P<user>[^/]+))?/v1(?P<route>/.*)")
+_USER = re.compile(r"^((?:/p/[^/]*)?/u/).*?(?=/v1(?:/|$)|$)")
+
+
+@dataclass(frozen=True)
+class Address:
+    profile: str | None
+    user: str | None
+    route: str
+    """The path after `/v1`, still percent-encoded."""
+    query: str
+
+    @property
+    def endpoint(self) -> str:
+        return self.route.rstrip("/")
+
+    @property
+    def target(self) -> str:
+        return f"{self.route}?{self.query}" if self.query else self.route
+
+
+def address_of(scope: Scope) -> Address | None:
+    if not (path := _PATH.fullmatch(scope["raw_path"].decode("latin-1"))):
+        return None
+    profile, user = (path[name] and unquote(path[name], errors="backslashreplace") for name in ("profile", "user"))
+    return Address(profile, user, "/" + path["route"].lstrip("/"), scope["query_string"].decode("latin-1"))
+
+
+def for_the_log(scope: Scope) -> str:
+    """The path without the user's name."""
+    return quote(_USER.sub(r"\1-", scope["raw_path"].decode("latin-1"))[:200], safe="/%")
