@@ -1,0 +1,153 @@
+"""The items of the Responses API, read as neutral messages. An input and an output are read alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cache_policies.language import storable
+from graph_layer.model import Message
+from proxy.protocols.base import Json, dumps
+from proxy.protocols.parts import attachment
+
+TEXTS = ("input_text", "output_text", "text")
+ATTACHMENTS = {"input_image": "image", "input_audio": "audio", "input_video": "video", "input_file": "file"}
+# What the model makes, besides messages and the types that end in "_call".
+MADE = (
+    "reasoning",
+    "compaction",
+    "item_reference",
+    "mcp_list_tools",
+    "mcp_approval_request",
+    "program",
+    "program_output",
+    "clock_call_output",
+)
+# These set the model up, and belong to no message.
+SETTINGS = ("additional_tools", "configuration_update", "current_time_reminder", "reasoning_deadline")
+# Where each type of call has its arguments.
+ARGUMENTS = ("arguments", "input", "action", "actions", "operation")
+REASONING_ID = "rs_"
+
+
+@dataclass(frozen=True)
+class Turn:
+    """The items that make one neutral message."""
+
+    role: str
+    places: list[int]
+
+
+def object_in(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def objects_in(value: object) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def type_of(item: Json) -> str:
+    """A message and a reference may each leave it out."""
+    return str(item.get("type") or ("message" if "role" in item else "item_reference"))
+
+
+def well_formed(item: Any) -> bool:
+    if not isinstance(item, dict):
+        return False
+    if type_of(item) != "message":
+        return type_of(item) != "item_reference" or isinstance(item.get("id"), str)
+    content = item.get("content")
+    in_parts = isinstance(content, list) and all(isinstance(part, dict) for part in content)
+    return isinstance(item.get("role"), str) and (in_parts or isinstance(content, str))
+
+
+def turns_of(items: Sequence[Json]) -> list[Turn] | None:
+    """`None` if an item is of no known type."""
+    hosted = {str(item["call_id"]) for item in items if item.get("call_id") and is_hosted(item)}
+    turns: list[Turn] = []
+    for at, item in enumerate(items):
+        if type_of(item) in SETTINGS:
+            continue
+        if (role := "assistant" if str(item.get("call_id")) in hosted else _role(item)) is None:
+            return None
+        if role == "assistant" and turns and turns[-1].role == role:
+            turns[-1].places.append(at)
+        else:
+            turns.append(Turn(role, [at]))
+    return turns
+
+
+def message_of(role: str, items: Sequence[Json]) -> Message:
+    if role == "assistant":
+        calls = [*filter(is_call, items)]
+        return Message(
+            role,
+            # Joined as the SDKs' `output_text` is, which many apps resend in place of the items.
+            storable("".join(map(_said, items))),
+            calls=tuple(str(call.get("call_id") or call.get("id")) for call in calls),
+            arguments=tuple(map(_arguments, calls)),
+        )
+    (item,) = items
+    held = item.get("content" if type_of(item) == "message" else "output")
+    return Message(
+        role,
+        storable("\n".join(texts_in(held) or _printed(held))),
+        attachments=tuple(_attachment(part) for part in objects_in(held) if str(part.get("type")) in ATTACHMENTS),
+    )
+
+
+def is_hosted(item: Json) -> bool:
+    """The provider runs it, and puts its result in the same output."""
+    in_container = str(object_in(item.get("environment")).get("type")).startswith("container")
+    return in_container or item.get("execution") == "server" or type_of(item) in ("clock_call", "program")
+
+
+def is_call(item: Json) -> bool:
+    """One that the client must answer."""
+    kind = type_of(item)
+    awaits = bool(item.get("call_id")) and not kind.endswith("_output") and not is_hosted(item)
+    return awaits or kind in ("function_call", "custom_tool_call", "mcp_approval_request")
+
+
+def is_text(part: Json) -> bool:
+    return part.get("type") in TEXTS and isinstance(part.get("text"), str)
+
+
+def texts_in(content: object) -> list[str]:
+    return [content] if isinstance(content, str) else [part["text"] for part in objects_in(content) if is_text(part)]
+
+
+def tool_name(namespace: object, name: object) -> str:
+    return storable(f"{namespace}.{name}" if namespace else str(name))
+
+
+def _role(item: Json) -> str | None:
+    kind = type_of(item)
+    if kind == "message":
+        return str(item["role"])
+    if kind in MADE or kind.endswith("_call") or is_hosted(item):
+        return "assistant"
+    return "tool" if kind.endswith("_output") or kind == "mcp_approval_response" else None
+
+
+def _said(item: Json) -> str:
+    if type_of(item) == "item_reference":
+        # The provider holds its text, so its id stands for it.
+        return "" if item["id"].startswith(REASONING_ID) else f"[{item['id']}]"
+    return "".join(texts_in(item["content"])) if type_of(item) == "message" else ""
+
+
+def _printed(output: object) -> list[str]:
+    """By a shell's commands."""
+    streams = (part.get(name) for part in objects_in(output) for name in ("stdout", "stderr"))
+    return [text for text in streams if text and isinstance(text, str)]
+
+
+def _arguments(call: Json) -> tuple[str, str]:
+    given = next((call[name] for name in ARGUMENTS if call.get(name) is not None), "")
+    name = tool_name(call.get("namespace"), call.get("name") or type_of(call).removesuffix("_call"))
+    return name, storable(given if isinstance(given, str) else dumps(given).decode())
+
+
+def _attachment(part: Json) -> tuple[str, str]:
+    kind = ATTACHMENTS[part["type"]]
+    return attachment(kind, part.get("filename"), part.get(f"{kind}_url"))

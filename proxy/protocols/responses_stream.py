@@ -1,0 +1,55 @@
+"""Assembles a streamed response from its events."""
+
+from collections.abc import Callable
+
+from proxy.protocols.base import Answer, Json, loads
+from proxy.protocols.responses_items import object_in
+
+ENDINGS = {"response.completed": "completed", "response.incomplete": "incomplete", "response.failed": "failed"}
+
+
+class ResponsesAssembler:
+    """The last event holds the whole response, so the deltas need not be read."""
+
+    def __init__(self, read: Callable[[object], Answer | None]) -> None:
+        self._read = read
+        self._top: Json = {}
+        self._begun = 0
+        self._items: list[tuple[int, object]] = []
+        self._ending: str | None = None
+        self._broken = False
+        self.finishing = False
+        self.ended = False
+
+    def feed(self, data: str) -> None:
+        if data.strip() == "[DONE]":
+            self.ended = True
+            return
+        if not isinstance(event := loads(data), dict):
+            self._broken = True
+            return
+        kind = str(event.get("type"))
+        self._top |= object_in(event.get("response"))
+        if kind == "error" or event.get("error"):
+            # It is not the end: `response.failed` may follow, and Codex reads only that.
+            self._broken = self.finishing = True
+        if kind == "response.output_item.added":
+            self._begun += 1
+        elif kind == "response.output_item.done":
+            index = event.get("output_index")
+            self._items.append((index if isinstance(index, int) else len(self._items), event.get("item")))
+        elif kind in ENDINGS:
+            last = object_in(event.get("response"))
+            self._top["output"] = last.get("output")
+            self._ending = last.get("status") or "completed" if kind == "response.completed" else ENDINGS[kind]
+            self.finishing = self.ended = True
+
+    def answer(self) -> Answer | None:
+        if self._broken or self._ending is None:
+            return None
+        if not (output := self._top["output"]):
+            # Codex's backend leaves the items out of the last event.
+            if len(self._items) < self._begun:
+                return None
+            output = [item for _, item in sorted(self._items, key=lambda each: each[0])]
+        return self._read(self._top | {"status": self._ending, "output": output})

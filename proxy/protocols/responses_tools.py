@@ -1,0 +1,38 @@
+"""What a Responses request's tools and text format ask of its answer."""
+
+from proxy.protocols.base import Json
+from proxy.protocols.responses_items import is_hosted, object_in, objects_in, tool_name
+
+OWN = ("function", "custom")
+# A hit would report an action that was not taken, name a container that has expired, or keep a whole image.
+UNREPEATABLE = ("mcp", "code_interpreter", "image_generation")
+
+
+def formatted(body: Json) -> bool:
+    """A forced search still answers a person, so only the client's own tools count."""
+    choice, tools = body.get("tool_choice"), objects_in(body.get("tools"))
+    if (chosen := object_in(choice)).get("type") == "allowed_tools":
+        choice, tools = chosen.get("mode"), objects_in(chosen.get("tools"))
+    only_tool = choice == "required" and len(tools) == 1 and tools[0].get("type") in OWN
+    return _format(body).get("type") not in (None, "text") or chosen.get("type") in OWN or only_tool
+
+
+def schemas_of(body: Json) -> dict[str, object]:
+    schemas: dict[str, object] = {}
+    for tool in objects_in(body.get("tools")):
+        grouped = tool.get("type") == "namespace"
+        for each in objects_in(tool.get("tools")) if grouped else [tool]:
+            if each.get("type") == "function" and each.get("name"):
+                schemas[tool_name(grouped and tool.get("name"), each["name"])] = each.get("parameters") or {}
+    if (wanted := _format(body)).get("type") in ("json_object", "json_schema"):
+        schemas[""] = wanted.get("schema") or {}
+    return schemas
+
+
+def acts_at_provider(body: Json) -> bool:
+    tools = objects_in(body.get("tools"))
+    return any(tool.get("type") in UNREPEATABLE or (tool.get("type") == "shell" and is_hosted(tool)) for tool in tools)
+
+
+def _format(body: Json) -> Json:
+    return object_in(object_in(body.get("text")).get("format"))
