@@ -43,7 +43,7 @@ def _response(response: Json) -> Events:
 
 def _item(item: Json, index: int) -> Events:
     lists = {field: name for field, name in PARTS.get(type_of(item), {}).items() if isinstance(item.get(field), list)}
-    begun = _emptied(item) | {field: [] for field in lists}
+    begun: Json = _emptied(item) | {field: [] for field in lists}
     if "status" in item and (lists or _streams(item)):
         begun["status"] = "in_progress"
     yield "output_item.added", {"output_index": index, "item": begun}

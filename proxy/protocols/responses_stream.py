@@ -41,7 +41,10 @@ class ResponsesAssembler:
         elif kind in ENDINGS:
             last = object_in(event.get("response"))
             self._top["output"] = last.get("output")
-            self._ending = last.get("status") or "completed" if kind == "response.completed" else ENDINGS[kind]
+            self._ending = ENDINGS[kind]
+            # Some upstreams end every stream with `response.completed`, whatever its status.
+            if self._ending == "completed":
+                self._ending = last.get("status") or self._ending
             self.finishing = self.ended = True
 
     def answer(self) -> Answer | None:

@@ -1,4 +1,5 @@
 import json
+import threading
 from dataclasses import dataclass
 from itertools import groupby, pairwise, product
 
@@ -10,7 +11,17 @@ from openai.types.responses import Response, ResponseStreamEvent
 from proxy.protocols.responses import Responses
 from proxy.server import in_background
 from tests.harness import assistant, user
-from tests.responses_upstream import ResponsesUpstream, function_call, message, output_text, reasoning, response
+from tests.responses_upstream import (
+    ResponsesUpstream,
+    events_of,
+    frame,
+    function_call,
+    message,
+    output_text,
+    reasoning,
+    response,
+)
+from tests.upstream import Raw, failure
 
 EVENT = pydantic.TypeAdapter(ResponseStreamEvent)
 TOOLS = [{"type": "function", "name": "look_up", "parameters": {"type": "object"}, "strict": False}]
@@ -96,8 +107,8 @@ def test_a_replay_has_the_events_of_a_real_stream(proxy, upstream):
     ]
     assert [each.sequence_number for each in hit] == [*range(len(hit))]
     raw = proxy.http.post("/v1/responses", json={"model": "m", "input": "Tell me about owls", "stream": True})
-    for frame in raw.text.removesuffix("\n\n").split("\n\n"):
-        name, data = frame.split("\n")
+    for each in raw.text.removesuffix("\n\n").split("\n\n"):
+        name, data = each.split("\n")
         assert name == f"event: {EVENT.validate_json(data.removeprefix('data: ')).type}"
 
 
@@ -230,3 +241,201 @@ def test_what_a_request_follows_and_an_answer_is_called():
     assert wire.answer(done).handle == "resp_2"
     assert wire.answer(done | {"conversation": {"id": "conv_1"}}).handle == "conv_1"
     assert wire.answer(done | {"status": "queued"}) is None
+
+
+def test_a_stream_is_relayed_as_it_comes_and_committed_before_its_end(proxy, upstream):
+    release = threading.Event()
+    *early, last = map(frame, events_of(response(message("Red.") | {"id": "msg_1"}, id="resp_1", status="completed")))
+    upstream.will(Raw([*early, release, last]))
+    with proxy.sdk.responses.create(model="m", input="Name a colour", stream=True) as stream:
+        assert next(each for each in stream if each.type == "response.output_item.done") and not proxy.entries()
+        release.set()
+        assert next(stream).type == "response.completed" and proxy.entries()
+    assert ask(proxy, "Name a colour").response.usage.total_tokens == 0
+
+
+def without_output(events):
+    return [*events[:-1], events[-1] | {"response": events[-1]["response"] | {"output": []}}]
+
+
+def test_a_last_event_without_output_is_filled_from_the_items(proxy, upstream):
+    upstream.will(RICH | {"edit": without_output})
+    assert ask(proxy, "Tell me about owls", stream=True).items == []
+    assert ask(proxy, "Tell me about owls").items == upstream.stored["resp_1"]["output"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        response("Cut sh", status="incomplete", incomplete_details={"reason": "max_output_tokens"}),
+        response("Oh", status="failed", error={"code": "server_error", "message": "no"}),
+        response(message("Cut sh") | {"status": "incomplete"}),
+        response(reasoning("Nothing came of it."), SEARCH),
+        response(" "),
+        response(),
+    ],
+)
+def test_only_a_whole_answer_is_stored(proxy, upstream, reply):
+    upstream.will(reply, reply)
+    for stream in (False, True):
+        assert ask(proxy, "Name a colour", stream=stream).response.status == reply.get("status", "completed")
+    assert not proxy.entries() and {*proxy.memories().values()} <= {"Name a colour"}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda events: [*events[:3], {"type": "error", "message": "no", "code": None, "param": None}],
+        lambda events: without_output([*events[:-2], events[-1]]),
+        lambda events: [*events[:-1], b"data: [DONE]\n\n"],
+    ],
+    ids=["error", "unfinished item", "no last event"],
+)
+def test_a_faulty_stream_is_relayed_and_not_stored(proxy, upstream, edit):
+    upstream.will(response("One", "Two", edit=edit))
+    assert ask(proxy, "Name a colour", stream=True).events and not proxy.entries()
+
+
+def test_the_failure_that_follows_an_error_is_relayed(proxy, upstream):
+    error = {"type": "error", "message": "no"}
+    upstream.will(response(status="failed", edit=lambda events: [*events[:2], error, events[-1]]))
+    assert [each.type for each in ask(proxy, "Hi", stream=True).events][2:] == ["error", "response.failed"]
+
+
+@pytest.mark.parametrize("drop", [False, True])
+def test_a_stream_that_breaks_off_makes_the_sdk_raise(proxy, upstream, drop):
+    cut = [*map(frame, events_of(response(message("Red.") | {"id": "msg_1"}, status="completed"))[:-1])]
+    upstream.will(*[Raw(cut, drop=drop)] * 2)
+    with pytest.raises(openai.APIError, match="upstream"):
+        ask(proxy, "Name a colour", stream=True)
+    raw = proxy.http.post("/v1/responses", json={"model": "m", "input": "Name a colour", "stream": True})
+    assert EVENT.validate_json(raw.text.rpartition("data: ")[2]).type == "error" and not proxy.entries()
+
+
+def test_an_error_is_relayed_and_not_stored(proxy, upstream):
+    upstream.will(failure(429, retry_after="7"))
+    with pytest.raises(openai.RateLimitError) as raised:
+        ask(proxy, "Name a colour", stream=True)
+    assert raised.value.response.headers["retry-after"] == "7"
+    assert ask(proxy, "Name a colour").cache == "miss"
+
+
+def test_a_shared_stream_does_not_show_the_first_askers_fields():
+    first = frame({"type": "response.created", "response": {"id": "resp_1", "metadata": {"by": "ann"}, "user": "ann"}})
+    reissued = Responses().reissue(first, "fresh")
+    assert reissued.startswith(b"event: response.created\n") and b"resp_1" in reissued and b"ann" not in reissued
+
+
+def test_an_unknown_item_is_replayed_whole(proxy, upstream):
+    novel = {"type": "hologram", "id": "holo_1", "depth": [3]}
+    upstream.will(response(novel, "Look."))
+    ask(proxy, "Show me")
+    hit = proxy.http.post("/v1/responses", json={"model": "m", "input": "Show me", "stream": True})
+    events = [json.loads(line[6:]) for line in hit.text.splitlines() if line.startswith("data: ")]
+    assert hit.headers["X-Memo-Cache"] == "hit"
+    assert [each["item"] for each in events if each.get("output_index") == 0] == [novel, novel]
+
+
+def test_an_attachment_joins_the_scope_and_leaves_its_name(proxy):
+    def about(url):
+        parts = [{"type": "input_text", "text": "What is this?"}, {"type": "input_image", "image_url": url}]
+        return ask(proxy, [user(parts)]).cache
+
+    assert [about(f"https://example.com/{name}.png") for name in ("owl", "elk", "owl")] == ["miss", "miss", "hit"]
+    assert "[image: owl.png]" in str(proxy.listed())
+
+
+def test_a_wrong_input_is_refused(proxy, upstream):
+    for given in (7, True, {"role": "user"}):
+        with pytest.raises(openai.BadRequestError) as raised:
+            ask(proxy, given)
+        assert raised.value.param == "input"
+    assert not upstream.requests
+
+
+def test_what_is_not_understood_is_forwarded_untouched(proxy, upstream):
+    proxy.remember(CAT)
+    odd_items = ["text", None, {}, {"type": "hologram"}, {"type": ["message"]}, {"role": 7}, user(None), user([7])]
+    bodies = [{"input": [each, user(ABOUT_CAT)]} for each in odd_items]
+    bodies += [{"prompt": {"id": "pmpt_1"}}, {"input": []}]
+    bodies += [{"input": ABOUT_CAT} | each for each in ({"instructions": [1]}, {"stream": "yes"})]
+    for body in bodies:
+        raw = json.dumps(body, indent=1).encode()
+        reply = proxy.http.post("/v1/responses", content=raw, headers={"content-type": "application/json"})
+        assert reply.headers["Cache-Status"].endswith("not-understood") and upstream.last.raw == raw
+
+
+def spoiled(value):
+    """Every copy of it in which one value, at any depth, is of another type."""
+    yield from (None, 7, "\ud800", [], [[]], {}, {"type": {}})
+    if isinstance(value, dict):
+        yield from (value | {name: each} for name in value for each in spoiled(value[name]))
+    elif isinstance(value, list):
+        yield from ([*value[:at], each, *value[at + 1 :]] for at in range(len(value)) for each in spoiled(value[at]))
+
+
+def test_no_odd_value_raises():
+    wire, parts = Responses(), [{"type": "input_text", "text": "Hi"}, {"type": "input_file", "filename": "a"}]
+    request = {
+        "input": [user(parts), {"id": "msg_1"}, *RICH["output"], result("call_1"), user("Hi")],
+        "instructions": "Be brief.",
+        "tools": [*TOOLS, {"type": "namespace", "name": "crm", "tools": TOOLS}],
+        "tool_choice": {"type": "allowed_tools", "mode": "required", "tools": TOOLS},
+        "text": {"format": {"type": "json_schema", "schema": {}}},
+        "conversation": {"id": "conv_1"},
+        "stream": True,
+    }
+    for body in spoiled(request):
+        if isinstance(body, dict) and isinstance(body.get("input"), str | list | None):
+            prompt = wire.parse(body)
+            if places := [at for at, each in enumerate(prompt.messages) if each.role in ("user", "tool")]:
+                assert json.dumps(wire.inject(prompt, dict.fromkeys(places, "BLOCK"))).count("BLOCK") == len(places)
+    for body in spoiled(RICH | {"status": "completed"}):
+        assembler = wire.assembler(request)
+        assembler.feed(json.dumps({"type": "response.completed", "response": body}))
+        for answer in filter(None, (wire.answer(body), assembler.answer())):
+            assert wire.replay(wire.parse(request), answer, "fresh", 0)
+
+
+@pytest.mark.parametrize(
+    ("fields", "kind"),
+    [
+        ({"text": {"format": {"type": "text"}}, "tools": TOOLS}, "chat"),
+        ({"tools": [{"type": "web_search"}], "tool_choice": "required"}, "chat"),
+        ({"text": {"format": {"type": "json_object"}}}, "task"),
+        ({"tool_choice": {"type": "function", "name": "look_up"}}, "task"),
+        ({"tools": TOOLS, "tool_choice": "required"}, "task"),
+        ({"tool_choice": {"type": "allowed_tools", "mode": "required", "tools": TOOLS}}, "task"),
+        ({"input": [result("call_1")], "previous_response_id": "resp_1"}, "continuation"),
+    ],
+)
+def test_kinds(fields, kind):
+    assert Responses().parse({"input": "Hi"} | fields).kind == kind
+
+
+def test_schemas_go_by_the_names_of_the_calls():
+    wire, tools = Responses(), [*TOOLS, {"type": "namespace", "name": "crm", "tools": TOOLS}, {"type": "web_search"}]
+    prompt = wire.parse(
+        {"input": "Hi", "tools": tools, "text": {"format": {"type": "json_schema", "schema": {"a": 1}}}}
+    )
+    assert prompt.schemas == {"look_up": {"type": "object"}, "crm.look_up": {"type": "object"}, "": {"a": 1}}
+    answer = wire.answer(response(function_call("call_1") | {"namespace": "crm"}, status="completed"))
+    assert answer.messages[0].arguments == (("crm.look_up", '{"q": "x"}'),)
+
+
+def test_a_resent_output_is_the_message_of_its_answer():
+    shell = {"type": "shell_call", "call_id": "call_0", "action": {}, "environment": {"type": "container_reference"}}
+    wire, output = Responses(), [shell, {"type": "shell_call_output", "call_id": "call_0"}, *RICH["output"]]
+    (said,) = wire.answer({"status": "completed", "output": output}).messages
+    assert wire.parse({"input": output}).messages == (said,) and said.calls == ("call_1", "call_2")
+
+
+def test_whole_messages_are_dropped_and_a_block_opens_a_tools_output():
+    wire, setting = Responses(), {"type": "configuration_update", "reasoning": {"effort": "low"}}
+    printed = {"type": "shell_call_output", "call_id": "call_3", "output": [{"stdout": "a.txt", "stderr": ""}]}
+    calls = [function_call("call_2"), {"type": "shell_call", "call_id": "call_3", "action": {"commands": ["ls"]}}]
+    steps = [reasoning("Look."), function_call("call_1"), result("call_1"), setting, *calls, result("call_2"), printed]
+    prompt = wire.parse({"instructions": "Be brief.", "input": [user("Go"), *steps]})
+    assert [each.text for each in prompt.messages] == ["Be brief.", "Go", "", "42", "", "42", "a.txt"]
+    sent = wire.inject(prompt, {1: "A ", 5: "B ", 6: "C "}, dropped=range(2, 4))
+    assert sent["input"] == [user("A Go"), setting, *calls, result("call_2", "B 42"), printed, user("C ")]
