@@ -46,7 +46,7 @@ async def as_follower(call: Call, head: Head, parts: AsyncIterator[Part], clock:
         yield _head(call)
         async for part in parts:
             if isinstance(part, bytes):
-                yield call.wire.reissue(part, fresh_id)
+                yield call.wire.reissue(prompt, part, fresh_id)
         return
     received = [part async for part in parts]
     if answer := next((part for part in received if isinstance(part, Answer)), None):

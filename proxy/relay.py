@@ -11,6 +11,7 @@ from proxy.delivery import Head, Part
 from proxy.errors import RequestError
 from proxy.protocols import sse
 from proxy.protocols.base import Answer, dumps, loads
+from proxy.protocols.chat_stream import DONE
 from proxy.upstreams.base import Outbound, Reply
 
 Commit = Callable[[Answer], Awaitable[None]]
@@ -80,7 +81,8 @@ async def _stream(call: Call, reply: Reply, commit: Commit) -> AsyncGenerator[Pa
         yield answer
     elif not failure and not assembler.finishing:
         failure = RequestError(502, "upstream_broke_off", "The upstream's stream ended before its answer did.")
-    for each in held:
+    # An SDK reads nothing after "[DONE]".
+    for each in held[:-1] if failure and held and sse.data_of(held[-1]) == DONE else held:
         yield each
     if failure:
         # To an SDK, a stream that merely stops looks like success.

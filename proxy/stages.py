@@ -124,7 +124,7 @@ class Stages:
                     replay=progress.replay,
                     recall=progress.recall,
                     vector=progress.vector,
-                    answers=answer.messages,
+                    answers=(*answer.messages, *answer.aliases),
                     complete=complete,
                     current=current,
                     regenerated=replaces and progress.ask.controls.no_cache,

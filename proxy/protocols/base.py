@@ -64,6 +64,8 @@ class Answer:
     """Equal for two answers that say the same, whatever their ids."""
     handle: str | None = None
     """The id by which a later request may follow it."""
+    aliases: tuple[Message, ...] = ()
+    """Other forms in which a client may resend it, under which its block is kept too."""
 
 
 class Assembler(Protocol):
@@ -101,7 +103,7 @@ class WireApi(Protocol):
     def replay(self, prompt: Prompt, answer: Answer, fresh_id: str, now: float) -> bytes:
         """The answer as this prompt wants it, plain or streamed."""
 
-    def reissue(self, frame: bytes, fresh_id: str) -> bytes:
+    def reissue(self, prompt: Prompt, frame: bytes, fresh_id: str) -> bytes:
         """Another request's stream event, as this one's."""
 
     def mend(self, sent: Json, status: int, body: bytes) -> Json | None:

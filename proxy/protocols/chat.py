@@ -96,7 +96,7 @@ class ChatCompletions:
             return dumps(body)
         return b"".join(map(sse.event, chat_stream.chunks(body, prompt.wants_usage))) + chat_stream.LAST_FRAME
 
-    def reissue(self, frame: bytes, fresh_id: str) -> bytes:
+    def reissue(self, prompt: Prompt, frame: bytes, fresh_id: str) -> bytes:
         chunk = loads(sse.data_of(frame) or "")
         return (
             sse.event(chunk | {"id": f"chatcmpl-{fresh_id}"}) if isinstance(chunk, dict) and chunk.get("id") else frame
@@ -117,12 +117,11 @@ def _well_formed(message: object) -> bool:
     if not isinstance(message, dict) or not isinstance(message.get("role"), str):
         return False
     content, calls = message.get("content"), message.get("tool_calls") or []
-    parts = content if isinstance(content, list) else []
-    return (
-        isinstance(content, str | list | None)
-        and isinstance(calls, list)
-        and all(isinstance(each, dict) for each in (*parts, *calls))
-    )
+    return (content is None or isinstance(content, str) or _objects(content)) and (calls == [] or _objects(calls))
+
+
+def _objects(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(each, dict) for each in value)
 
 
 def _is_text(part: Json) -> bool:
@@ -142,20 +141,26 @@ def _without_text(message: Json) -> Json:
 
 
 def _message(message: Json) -> Message:
-    text, name = storable("\n".join(_texts(message))), message.get("name")
-    if message["role"] == "assistant" and text.lstrip().startswith("<think>"):
+    content, name = message.get("content"), message.get("name")
+    role = "tool" if message["role"] == "function" else message["role"]
+    text = storable(content if isinstance(content, str) else "\n".join(_texts(message)))
+    if role == "assistant" and text.lstrip().startswith("<think>"):
         # Chat clients cut the reasoning out of the history that they resend.
         text = text.partition("</think>")[2]
-    legacy = [{"id": "function_call", "function": message["function_call"]}] if message.get("function_call") else []
-    calls = [*(message.get("tool_calls") or ()), *legacy]
-    parts = message["content"] if isinstance(message.get("content"), list) else ()
+    name = storable(name) if isinstance(name, str) else None
+    calls, parts = message.get("tool_calls") or [], content if isinstance(content, list) else []
+    if message.get("function_call"):
+        calls = [*calls, {"id": "function_call", "function": message["function_call"]}]
+    # A history has hundreds, and most are plain.
+    if not (calls or parts):
+        return Message(role, text, name)
     return Message(
-        "tool" if message["role"] == "function" else message["role"],
+        role,
         text,
-        storable(name) if isinstance(name, str) else None,
-        calls=tuple(str(call.get("id")) for call in calls),
-        arguments=tuple(_arguments(_object(call.get("function") or call.get("custom"))) for call in calls),
-        attachments=tuple(_attachment(part) for part in parts if str(part.get("type")) in ATTACHMENTS),
+        name,
+        calls=tuple([str(call.get("id")) for call in calls]),
+        arguments=tuple([_arguments(_object(call.get("function") or call.get("custom"))) for call in calls]),
+        attachments=tuple([_attachment(part) for part in parts if str(part.get("type")) in ATTACHMENTS]),
     )
 
 

@@ -16,6 +16,7 @@ from proxy.protocols.kinds import asked_in, kind_of, with_results
 from proxy.protocols.parts import fields_of, messages_of
 from proxy.protocols.responses_items import (
     Turn,
+    aliases_of,
     is_text,
     message_of,
     object_in,
@@ -95,7 +96,7 @@ class Responses:
         cut_short = any(each.get("status") == "incomplete" for each in (body, *output))
         complete = bool(message.text.strip() or message.calls or refuses) and not cut_short
         handle = _id(body.get("conversation")) or _id(body.get("id"))
-        return Answer(body, (message,), complete, said_in(message), handle)
+        return Answer(body, (message,), complete, said_in(message), handle, aliases_of(output))
 
     def assembler(self, request: Json) -> Assembler:
         return ResponsesAssembler(self.answer)
@@ -104,11 +105,11 @@ class Responses:
         body = _echoing(answer.body, prompt.body) | {"usage": answer.body.get("usage") or NO_USAGE}
         return streamed(body) if prompt.stream else dumps(body)
 
-    def reissue(self, frame: bytes, fresh_id: str) -> bytes:
+    def reissue(self, prompt: Prompt, frame: bytes, fresh_id: str) -> bytes:
         event = object_in(loads(sse.data_of(frame) or ""))
         if not isinstance(response := event.get("response"), dict):
             return frame
-        return sse.event(event | {"response": _echoing(response, {})}, event.get("type"))
+        return sse.event(event | {"response": _echoing(response, prompt.body)}, event.get("type"))
 
     def mend(self, sent: Json, status: int, body: bytes) -> Json | None:
         return None

@@ -95,6 +95,13 @@ def message_of(role: str, items: Sequence[Json]) -> Message:
     )
 
 
+def aliases_of(output: Sequence[Json]) -> tuple[Message, ...]:
+    """The output as it reads when resent by reference: all of it, or all but the calls."""
+    referred = [{"id": item["id"]} if isinstance(item.get("id"), str) else item for item in output]
+    with_calls = [item if is_call(item) else reference for item, reference in zip(output, referred, strict=True)]
+    return tuple(dict.fromkeys(message_of("assistant", each) for each in (referred, with_calls)))
+
+
 def is_hosted(item: Json) -> bool:
     """The provider runs it, and puts its result in the same output."""
     in_container = str(object_in(item.get("environment")).get("type")).startswith("container")

@@ -183,6 +183,20 @@ def test_a_block_stays_when_only_the_text_is_resent(proxy, upstream):
     assert second[0] == user(first) != user(ABOUT_CAT)
 
 
+@pytest.mark.parametrize("in_full", [(), ("function_call",), ("function_call", "message")])
+def test_blocks_stay_when_items_are_resent_by_reference(proxy, upstream, in_full):
+    proxy.remember(CAT, "My sister lives in Porto.")
+    upstream.will(response(reasoning("Look."), "One moment.", function_call("call_1")))
+    history = []
+    for more in (user(ABOUT_CAT), result("call_1"), user("Where does my sister live?"), user("Thanks!")):
+        history.append(more)
+        for item in ask(proxy, history, tools=TOOLS).items:
+            history.append(item if item["type"] in in_full else {"type": "item_reference", "id": item["id"]})
+    sent = [each.body["input"] for each in upstream.requests]
+    assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(sent))
+    assert "Biscuit" in sent[-1][0]["content"] and "Porto" in json.dumps(sent[-1])
+
+
 def test_the_ids_of_a_hit_can_be_followed(proxy, upstream):
     ask(proxy, "Name a colour")
     hit = ask(proxy, "Name a colour", stream=True)
@@ -322,8 +336,9 @@ def test_an_error_is_relayed_and_not_stored(proxy, upstream):
 
 def test_a_shared_stream_does_not_show_the_first_askers_fields():
     first = frame({"type": "response.created", "response": {"id": "resp_1", "metadata": {"by": "ann"}, "user": "ann"}})
-    reissued = Responses().reissue(first, "fresh")
+    reissued = Responses().reissue(Responses().parse({"user": "bob"}), first, "fresh")
     assert reissued.startswith(b"event: response.created\n") and b"resp_1" in reissued and b"ann" not in reissued
+    assert b"bob" in reissued
 
 
 def test_an_unknown_item_is_replayed_whole(proxy, upstream):
@@ -439,3 +454,12 @@ def test_whole_messages_are_dropped_and_a_block_opens_a_tools_output():
     assert [each.text for each in prompt.messages] == ["Be brief.", "Go", "", "42", "", "42", "a.txt"]
     sent = wire.inject(prompt, {1: "A ", 5: "B ", 6: "C "}, dropped=range(2, 4))
     assert sent["input"] == [user("A Go"), setting, *calls, result("call_2", "B 42"), printed, user("C ")]
+
+
+def test_a_history_that_the_provider_holds_is_not_told_the_same_twice(proxy, upstream):
+    proxy.remember(CAT, "I'm vegan.")
+    first = proxy.sdk.responses.create(model="m", input=ABOUT_CAT)
+    assert "Biscuit" in json.dumps(upstream.last.body) and "vegan" in json.dumps(upstream.last.body)
+    proxy.sdk.responses.create(model="m", input="Is that a good name for my cat?", previous_response_id=first.id)
+    assert upstream.last.body["input"] == "Is that a good name for my cat?"
+    assert len({each["conversation_id"] for each in proxy.listed(kind="message")[2:]}) == 1
