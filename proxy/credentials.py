@@ -4,15 +4,21 @@ import asyncio
 import logging
 from collections.abc import Mapping
 
+from cachetools import LRUCache
+
 from cache_policies.ports import Clock
 from proxy.backends.sql.credentials import SqlCredentials, Standing
 from proxy.errors import RequestError
+from proxy.identity import KEY_HEADERS
+from proxy.upstreams.choice import Upstreams
 from proxy.upstreams.direct import DirectUpstream
 
 log = logging.getLogger("memoproxy")
 
 TRUSTED_FOR = 3600
 LONGEST_PROBE = 5
+# The row under this prefix and a tenant says that the Anthropic upstream has accepted that tenant's key.
+AT_ANTHROPIC = "anthropic:"
 
 
 class Credentials:
@@ -20,12 +26,27 @@ class Credentials:
         self._store = store
         self._clock = clock
         self._known = store.load()
+        self._bound_for_anthropic: LRUCache[str, bool] = LRUCache(10_000)
+
+    def expect(self, tenant: str, anthropic: bool) -> None:
+        """Takes note of which API this tenant's latest request speaks, before its status is observed."""
+        self._bound_for_anthropic[tenant] = anthropic
+
+    def judge_of(self, tenant: str, upstreams: Upstreams, headers: Mapping[str, str]) -> DirectUpstream:
+        """The upstream to ask about a key: one that has accepted it, or else the one that it seems to be for."""
+        if not upstreams.apart:
+            return upstreams.direct
+        looks_so = any("sk-ant-" in headers.get(name, "") for name in KEY_HEADERS)
+        seems = tenant not in self._known and (looks_so or self._bound_for_anthropic.get(tenant, False))
+        return upstreams.anthropic if seems or AT_ANTHROPIC + tenant in self._known else upstreams.direct
 
     def refused(self, tenant: str) -> bool:
         return tenant in self._known and self._known[tenant].refused
 
     async def observe(self, tenant: str, status: int) -> None:
         """Takes note of the upstream's status for a request with this tenant's key."""
+        if 200 <= status < 300 and self._bound_for_anthropic.get(tenant) and AT_ANTHROPIC + tenant not in self._known:
+            await self._save(AT_ANTHROPIC + tenant, Standing(self._clock(), refused=False))
         known = self._known.get(tenant)
         # A key that was never accepted has nothing to lose, and gets no row.
         if status == 401 and known and not known.refused:
@@ -41,6 +62,7 @@ class Credentials:
         if not self.refused(tenant):
             rejected = await upstream.rejects(headers, LONGEST_PROBE)
             if rejected or not self.refused(tenant):
+                self.expect(tenant, upstream.endpoint.anthropic)
                 await self.observe(tenant, 401 if rejected else 200)
         if not self._trusted(tenant):
             message = "The upstream refused this key. It opens /api once a chat request with it succeeds."

@@ -48,10 +48,11 @@ async def _authorise(services: Services, headers: dict[str, str]) -> str:
             raise invalid("X-Memo-Tenant", "the operator's key needs it, to say which tenant to open")
         return headers["x-memo-tenant"]
     tenant, settings = services.identity.tenant(headers), services.settings
+    judge = services.credentials.judge_of(tenant, services.upstreams, headers)
     # With only a `model_list`, the clients' keys are placeholders that OpenAI has never heard of.
-    only_routed = bool(settings.model_list) and settings.upstream.base_url == OPENAI
-    if settings.forwards_client_keys and (not only_routed or services.credentials.refused(tenant)):
-        await services.credentials.require(tenant, services.upstreams.direct, headers)
+    only_routed = bool(settings.model_list) and judge.endpoint.url == OPENAI
+    if judge.endpoint.forwards_keys and (not only_routed or services.credentials.refused(tenant)):
+        await services.credentials.require(tenant, judge, headers)
     return tenant
 
 

@@ -3,10 +3,15 @@
 from collections.abc import Mapping
 
 from proxy.identity import KEY_HEADERS
-from proxy.protocols.base import dumps, loads
+from proxy.protocols.base import Json, WireApi, dumps, loads
 from proxy.protocols.chat import ChatCompletions
+from proxy.protocols.messages import Messages
 from proxy.upstreams.base import SCOPE_HEADERS, Outbound
 from proxy.upstreams.choice import Upstreams
+from proxy.upstreams.endpoints import VERSION_HEADER
+
+# The Messages API wants a limit.
+LONGEST_ANSWER = 4_096
 
 
 class NoAnswerError(Exception):
@@ -18,10 +23,14 @@ def credentials_of(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 async def ask_model(upstreams: Upstreams, model: str, prompt: str, client_headers: Mapping[str, str]) -> str:
-    wire = ChatCompletions()
+    wire: WireApi = ChatCompletions()
+    body: Json = {"model": model, "messages": [{"role": "user", "content": prompt}]}
+    if VERSION_HEADER in client_headers and upstreams.apart and upstreams.judges_keys(upstreams.of(model)):
+        # The key that is lent was meant for Anthropic's upstream alone.
+        wire, body = Messages(), body | {"max_tokens": LONGEST_ANSWER}
     headers = credentials_of(client_headers)
-    request = Outbound("POST", wire.route, headers, dumps(wire.request_for({"model": model}, prompt)))
-    async with upstreams.of(model).send(request) as reply:
+    request = Outbound("POST", wire.route, headers, dumps(body))
+    async with upstreams.of(model, wire.route).send(request) as reply:
         answer = wire.answer(loads(b"".join([chunk async for chunk in reply.body])))
     if reply.status != 200 or answer is None:
         raise NoAnswerError(f"its status was {reply.status}")

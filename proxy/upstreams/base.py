@@ -7,7 +7,19 @@ from typing import Protocol
 
 Headers = list[tuple[str, str]]
 
-SCOPE_HEADERS = ("openai-organization", "openai-project", "openai-beta", "anthropic-beta")
+SCOPE_HEADERS = (
+    "openai-organization",
+    "openai-project",
+    "openai-beta",
+    "anthropic-beta",
+    "anthropic-version",
+    "anthropic-workspace-id",
+    "anthropic-user-profile-id",
+)
+
+
+def route_of(target: str) -> str:
+    return target.partition("?")[0].rstrip("/")
 
 
 @dataclass(frozen=True)

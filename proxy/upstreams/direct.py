@@ -1,4 +1,4 @@
-"""An OpenAI-compatible base URL, called byte for byte."""
+"""A base URL that speaks OpenAI's API or Anthropic's, called byte for byte."""
 
 import asyncio
 import urllib.request
@@ -14,6 +14,7 @@ from proxy.errors import RequestError, one_line
 from proxy.identity import KEY_HEADERS
 from proxy.settings import Settings, is_loopback
 from proxy.upstreams.base import Outbound, Reply
+from proxy.upstreams.endpoints import VERSION, VERSION_HEADER, Endpoint, anthropic_endpoint, openai_endpoint
 
 HOP_BY_HOP = {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "te", "trailer",
               "transfer-encoding", "upgrade"}  # fmt: skip
@@ -23,24 +24,27 @@ FRAMING = {"content-length", "content-encoding", "accept-encoding"}
 
 
 class DirectUpstream:
-    def __init__(self, settings: Settings, via: str) -> None:
-        self._settings = settings.upstream
-        self._forwards_keys = settings.forwards_client_keys
+    def __init__(self, settings: Settings, via: str, endpoint: Endpoint | None = None) -> None:
+        self.endpoint = endpoint or openai_endpoint(settings)
+        self._settings = settings
         self._via = via
         # Looked up once. aiohttp's own `trust_env` would do it for each request, and read ~/.netrc too.
-        url = urlsplit(self._settings.base_url)
+        url = urlsplit(self.endpoint.url)
         direct = is_loopback(url.hostname or "") or urllib.request.proxy_bypass(url.netloc)
         self._proxy = None if direct else urllib.request.getproxies().get(url.scheme)
 
+    def for_anthropic(self) -> "DirectUpstream":
+        return DirectUpstream(self._settings, self._via, anthropic_endpoint(self._settings))
+
     def identity(self, model: str) -> object:
-        return self._settings.base_url
+        return self.endpoint.url
 
     @asynccontextmanager
     async def send(self, request: Outbound) -> AsyncIterator[Reply]:
         with self._failures():
             response = await self._session.request(
                 request.method,
-                URL(str(URL(self._settings.base_url)) + request.target, encoded=True),
+                URL(str(URL(self.endpoint.url)) + request.target, encoded=True),
                 headers=self._headers(request),
                 data=request.body,
                 allow_redirects=False,
@@ -60,7 +64,12 @@ class DirectUpstream:
     async def rejects(self, headers: Mapping[str, str], within: float) -> bool:
         """Whether `GET /models` answers 401 to the key in these headers."""
         wanted = (*KEY_HEADERS, "openai-organization", "openai-project")
-        probe = Outbound("GET", "/models", {name: headers[name] for name in wanted if name in headers}, None)
+        sent = {name: headers[name] for name in wanted if name in headers}
+        if self.endpoint.anthropic:
+            if "x-api-key" not in sent and (bearer := sent.pop("authorization", "").partition(" ")[2].strip()):
+                sent |= self.endpoint.key_headers(bearer)
+            sent[VERSION_HEADER] = VERSION
+        probe = Outbound("GET", "/models", sent, None)
         try:
             async with asyncio.timeout(within), self.send(probe) as reply:
                 return reply.status == 401
@@ -77,12 +86,12 @@ class DirectUpstream:
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
             # One jar would carry one tenant's cookies to the next.
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=self._settings.timeout),
+            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=self._settings.upstream.timeout),
         )
 
     def _headers(self, request: Outbound) -> dict[str, str]:
         dropped = NOT_SENT | {name.strip() for name in request.headers.get("connection", "").lower().split(",")}
-        dropped |= (set() if request.opaque else FRAMING) | (set() if self._forwards_keys else set(KEY_HEADERS))
+        dropped |= (set() if request.opaque else FRAMING) | (set() if self.endpoint.forwards_keys else set(KEY_HEADERS))
         headers = {
             name: value
             for name, value in request.headers.items()
@@ -91,10 +100,10 @@ class DirectUpstream:
         headers["via"] = ", ".join(filter(None, (headers.get("via"), self._via)))
         if request.body and not request.opaque and "json" not in headers.get("content-type", ""):
             headers["content-type"] = "application/json"
-        if self._settings.api_key:
-            key = self._settings.api_key.get_secret_value()
-            headers |= {name: key for name in KEY_HEADERS if name in request.headers}
-            headers["authorization"] = f"Bearer {key}"
+        if self.endpoint.key:
+            key = self.endpoint.key.get_secret_value()
+            headers |= {name: key for name in KEY_HEADERS if name in request.headers and name != "authorization"}
+            headers |= self.endpoint.key_headers(key)
         return headers
 
     async def _read(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
@@ -104,11 +113,11 @@ class DirectUpstream:
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
-        name = f"The upstream at {self._settings.base_url}"
+        name = f"The upstream at {self.endpoint.url}"
         try:
             yield
         except aiohttp.ClientConnectorError as error:
-            message = f"{name} cannot be reached: {one_line(error.os_error)}. Check upstream.base_url."
+            message = f"{name} cannot be reached: {one_line(error.os_error)}. Check {self.endpoint.setting}."
             raise RequestError(502, "upstream_unreachable", message) from error
         except TimeoutError as error:
             raise RequestError(504, "upstream_timeout", f"{name} did not answer in time.") from error

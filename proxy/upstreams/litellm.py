@@ -1,9 +1,9 @@
-"""The models in `model_list`, through LiteLLM's Router, given the look of an OpenAI-compatible server."""
+"""The models in `model_list`, through LiteLLM's Router, given the look of a server for each route's API."""
 
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from fnmatch import fnmatchcase
@@ -13,25 +13,27 @@ from proxy.errors import RequestError, StartupError, one_line
 from proxy.protocols import sse
 from proxy.protocols.base import Json, dumps, loads
 from proxy.protocols.chat_stream import LAST_FRAME
+from proxy.protocols.messages import Messages
 from proxy.settings import Settings
-from proxy.upstreams.base import Headers, Outbound, Reply
+from proxy.upstreams.base import Headers, Outbound, Reply, route_of
+from proxy.upstreams.litellm_fields import ALLOWED
 
 log = logging.getLogger("memoproxy")
 
-# LiteLLM takes payload and control in one bag: `api_base` would be sent our key, `mock_response` be cached.
-ALLOWED = frozenset(
-    """audio frequency_penalty function_call functions logit_bias logprobs max_completion_tokens max_tokens
-    messages modalities model n parallel_tool_calls prediction presence_penalty prompt_cache_key
-    prompt_cache_retention reasoning_effort response_format safety_identifier seed service_tier stop store stream
-    stream_options temperature thinking tool_choice tools top_k top_logprobs top_p user verbosity
-    web_search_options""".split()  # noqa: SIM905
-)
+CHAT, RESPONSES = "/chat/completions", "/responses"
+CALLS = {
+    CHAT: "acompletion",
+    RESPONSES: "aresponses",
+    Messages.route: "aanthropic_messages",
+    "/embeddings": "aembedding",
+}
+HIDDEN = "_hidden_params"
 ENVIRONMENT = {
     "LITELLM_OFFLINE_MODE": "true",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_MODE": "PRODUCTION",
 }
-RELAYED = ("retry-after", "x-ratelimit-", "x-request-id", "x-should-retry")
+RELAYED = ("retry-after", "x-ratelimit-", "x-request-id", "x-should-retry", "anthropic-ratelimit-", "request-id")
 # Providers' own names for an answer that ended well. LiteLLM also says "stop" for names it does not know.
 GOOD_ENDINGS = ("stop", "end_turn", "stop_sequence", "complete", "eos", "eos_token", "finish_reason_stop")
 
@@ -61,22 +63,29 @@ class LiteLlmUpstream:
     @asynccontextmanager
     async def send(self, request: Outbound) -> AsyncIterator[Reply]:
         assert isinstance(request.body, bytes)
-        arguments = {name: value for name, value in loads(request.body).items() if name in ALLOWED}
+        route = route_of(request.target)
+        arguments = {name: value for name, value in loads(request.body).items() if name in ALLOWED[route]}
+        if route == Messages.route and (betas := request.headers.get("anthropic-beta")):
+            arguments["provider_specific_header"] = {
+                "custom_llm_provider": "anthropic,bedrock,vertex_ai,azure_ai",
+                "extra_headers": {"anthropic-beta": betas},
+            }
         router = await asyncio.shield(asyncio.wrap_future(self._router))
         try:
-            response = await router.acompletion(**arguments)
+            response = await getattr(router, CALLS[route])(**arguments)
         except Exception as error:
             headers = getattr(error, "litellm_response_headers", None) or getattr(error, "headers", None)
-            yield Reply(_status(error), _headers("application/json", headers), _once(dumps(_error(error))))
+            yield Reply(_status(error), _headers("application/json", headers), _once(dumps(_error(error, route))))
             return
-        headers = response._hidden_params.get("additional_headers")
-        if not arguments.get("stream"):
-            yield Reply(200, _headers("application/json", headers), _once(dumps(_plain(response))))
+        headers = _hidden(response).get("additional_headers")
+        if not isinstance(response, AsyncIterable):
+            yield Reply(200, _headers("application/json", headers), _once(dumps(_whole(response, route))))
             return
         try:
-            yield Reply(200, _headers("text/event-stream", headers), _events(response))
+            yield Reply(200, _headers("text/event-stream", headers), _events(response, route))
         finally:
-            await response.aclose()
+            if close := getattr(response, "aclose", None):
+                await close()
 
     def embed(self, model: str, text: str) -> list[float]:
         """Blocks."""
@@ -131,14 +140,41 @@ def _plain(response: Any, stream: Any = None) -> Json:
     return body
 
 
-async def _events(response: Any) -> AsyncIterator[bytes]:
+def _hidden(response: Any) -> Json:
+    held = response.get(HIDDEN) if isinstance(response, dict) else getattr(response, HIDDEN, None)
+    return held or {}
+
+
+def _whole(response: Any, route: str) -> Json:
+    if route == CHAT:
+        return _plain(response)
+    # What a provider left out stays out: a null in its place is not always valid.
+    body = (
+        response
+        if isinstance(response, dict)
+        else response.model_dump(mode="json", warnings=False, exclude_unset=route == RESPONSES, by_alias=True)
+    )
+    return {name: value for name, value in body.items() if name != HIDDEN}
+
+
+async def _events(response: Any, route: str) -> AsyncIterator[bytes]:
     try:
         async for chunk in response:
-            yield sse.event(_plain(chunk, response))
+            if route == CHAT:
+                yield sse.event(_plain(chunk, response))
+            elif isinstance(chunk, bytes | str):
+                yield chunk.encode() if isinstance(chunk, str) else chunk
+            else:
+                event = _whole(chunk, route)
+                yield sse.event(event, event.get("type"))
     except Exception as error:
-        yield sse.event(_error(error))
+        if route != CHAT:
+            # The wire API knows how its streams end in an error.
+            raise RequestError(_status(error), "upstream_broke_off", one_line(error)) from error
+        yield sse.event(_error(error, route))
     else:
-        yield LAST_FRAME
+        if route == CHAT:
+            yield LAST_FRAME
 
 
 async def _once(body: bytes) -> AsyncIterator[bytes]:
@@ -150,7 +186,9 @@ def _status(error: Exception) -> int:
     return status if isinstance(status, int) and 400 <= status < 600 else 502
 
 
-def _error(error: Exception) -> Json:
+def _error(error: Exception, route: str) -> Json:
+    if route == Messages.route:
+        return Messages().error(RequestError(_status(error), "upstream_error", one_line(error)))
     details = {name: getattr(error, name, None) for name in ("type", "param", "code")}
     return {"error": {"message": one_line(error)} | {k: v if isinstance(v, str) else None for k, v in details.items()}}
 

@@ -1,0 +1,92 @@
+"""Reads the content blocks of Anthropic's messages."""
+
+import json
+from itertools import groupby
+from typing import Any
+
+from cache_policies.language import storable
+from graph_layer.model import Message
+from proxy.protocols.base import Json
+from proxy.protocols.parts import attachment
+
+ROLES = ("user", "assistant", "system")
+THINKING = ("thinking", "redacted_thinking")
+ATTACHMENTS = {"image": "image", "document": "file", "container_upload": "file"}
+MARK = "cache_control"
+
+
+def well_formed(message: object) -> bool:
+    return isinstance(message, dict) and message.get("role") in ROLES and is_content(message.get("content"))
+
+
+def is_content(content: object) -> bool:
+    return isinstance(content, str) or (
+        isinstance(content, list)
+        and all(isinstance(each, dict) and isinstance(each.get("type"), str) for each in content)
+    )
+
+
+def blocks_of(content: object) -> list[Json]:
+    """A string is short for one text block."""
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return [each for each in content if isinstance(each, dict)] if isinstance(content, list) else []
+
+
+def object_of(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def is_text(block: Json) -> bool:
+    return block.get("type") == "text" and isinstance(block.get("text"), str)
+
+
+def texts_of(content: object) -> list[str]:
+    return [block["text"] for block in blocks_of(content) if is_text(block)]
+
+
+def unmarked(value: Any) -> Any:
+    """Blocks or tools without their `cache_control`. In a tool's input or schema, that name is the client's own."""
+    if isinstance(value, list):
+        return [unmarked(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    nested = ("content", "source", "tool_references")
+    return {name: unmarked(each) if name in nested else each for name, each in sorted(value.items()) if name != MARK}
+
+
+def message_of(message: Json) -> Message:
+    role, blocks = message["role"], blocks_of(message["content"])
+    if role == "assistant":
+        calls = [each for each in blocks if each["type"] == "tool_use"]
+        return Message(
+            role,
+            storable(_reply(blocks)),
+            calls=tuple(str(call.get("id")) for call in calls),
+            arguments=tuple(map(_arguments, calls)),
+        )
+    if role == "user" and (results := [each for each in blocks if each["type"] == "tool_result"]):
+        # The text beside the results is an agent's reminders, not a person's words.
+        role, blocks = "tool", [block for result in results for block in blocks_of(result.get("content"))]
+    texts = [text for block in blocks for text in (_found(block) if role == "tool" else texts_of([block]))]
+    attached = (_attachment(each) for each in blocks if str(each.get("type")) in ATTACHMENTS)
+    return Message(role, storable("\n".join(texts)), attachments=tuple(attached))
+
+
+def _reply(blocks: list[Json]) -> str:
+    """Citations cut a sentence into several text blocks, so those that touch are one text."""
+    runs = groupby((each for each in blocks if each["type"] not in THINKING), is_text)
+    return "\n".join("".join(each["text"] for each in run) for text, run in runs if text)
+
+
+def _found(block: Json) -> list[str]:
+    return texts_of(block.get("content") if block.get("type") == "search_result" else [block])
+
+
+def _arguments(call: Json) -> tuple[str, str]:
+    given = json.dumps(call.get("input", {}), ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+    return storable(str(call.get("name"))), storable(given)
+
+
+def _attachment(block: Json) -> tuple[str, str]:
+    return attachment(ATTACHMENTS[block["type"]], block.get("title"), object_of(block.get("source")).get("url"))
