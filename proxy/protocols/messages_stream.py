@@ -95,7 +95,7 @@ class MessagesAssembler:
 
 def events(body: Json) -> Iterator[Json]:
     ending = {name: body[name] for name in ENDING if name in body}
-    begun = body | dict.fromkeys(ending) | {"content": [], "usage": body["usage"] | {"output_tokens": 0}}
+    begun: Json = body | dict.fromkeys(ending) | {"content": [], "usage": body["usage"] | {"output_tokens": 0}}
     yield {"type": "message_start", "message": begun}
     for index, block in enumerate(body["content"]):
         blank, deltas = _taken_apart(block)

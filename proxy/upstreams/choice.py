@@ -26,8 +26,9 @@ class Upstreams:
         return self.anthropic.endpoint.url != self.direct.endpoint.url
 
     def of(self, model: str, route: str = "/chat/completions") -> Upstream:
-        routed = self.router and route in ALLOWED and self.router.serves(model)
-        return self.router if self.router and routed else self.passing(route, {})
+        if self.router and route in ALLOWED and self.router.serves(model):
+            return self.router
+        return self.passing(route, {})
 
     def passing(self, target: str, headers: Mapping[str, str]) -> DirectUpstream:
         """For a request whose model is not read."""

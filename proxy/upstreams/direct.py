@@ -67,7 +67,7 @@ class DirectUpstream:
         sent = {name: headers[name] for name in wanted if name in headers}
         if self.endpoint.anthropic:
             if "x-api-key" not in sent and (bearer := sent.pop("authorization", "").partition(" ")[2].strip()):
-                sent |= self.endpoint.key_headers(bearer)
+                sent |= self.endpoint.key_headers(bearer, ())
             sent[VERSION_HEADER] = VERSION
         probe = Outbound("GET", "/models", sent, None)
         try:
@@ -101,9 +101,7 @@ class DirectUpstream:
         if request.body and not request.opaque and "json" not in headers.get("content-type", ""):
             headers["content-type"] = "application/json"
         if self.endpoint.key:
-            key = self.endpoint.key.get_secret_value()
-            headers |= {name: key for name in KEY_HEADERS if name in request.headers and name != "authorization"}
-            headers |= self.endpoint.key_headers(key)
+            headers |= self.endpoint.key_headers(self.endpoint.key.get_secret_value(), request.headers)
         return headers
 
     async def _read(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:

@@ -1,5 +1,6 @@
 """Where each provider's API is, and whose key goes there."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from pydantic import SecretStr
@@ -21,10 +22,16 @@ class Endpoint:
     """It is sent each client's own key, and so judges it."""
     anthropic: bool = False
 
-    def key_headers(self, key: str) -> dict[str, str]:
-        """Anthropic takes a bearer for an OAuth token. Servers that imitate it read one header or the other."""
-        bearer = {} if self.url == ANTHROPIC and self.anthropic else {"authorization": f"Bearer {key}"}
-        return bearer | ({"x-api-key": key} if self.anthropic else {})
+    def key_headers(self, key: str, used: Collection[str]) -> dict[str, str]:
+        """`used` has the client's headers. A server that imitates Anthropic may read either, so it gets both."""
+        bearer, named = {"authorization": f"Bearer {key}"}, {"x-api-key": key}
+        if self.url == ANTHROPIC and self.anthropic:
+            return named if "x-api-key" in used else bearer
+        return (
+            bearer
+            | (named if self.anthropic else {})
+            | {name: key for name in ("x-api-key", "api-key") if name in used}
+        )
 
 
 def openai_endpoint(settings: Settings) -> Endpoint:

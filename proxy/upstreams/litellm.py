@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import warnings
 from collections.abc import AsyncIterable, AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -16,7 +17,7 @@ from proxy.protocols.chat_stream import LAST_FRAME
 from proxy.protocols.messages import Messages
 from proxy.settings import Settings
 from proxy.upstreams.base import Headers, Outbound, Reply, route_of
-from proxy.upstreams.litellm_fields import ALLOWED
+from proxy.upstreams.litellm_fields import arguments_of
 
 log = logging.getLogger("memoproxy")
 
@@ -64,7 +65,7 @@ class LiteLlmUpstream:
     async def send(self, request: Outbound) -> AsyncIterator[Reply]:
         assert isinstance(request.body, bytes)
         route = route_of(request.target)
-        arguments = {name: value for name, value in loads(request.body).items() if name in ALLOWED[route]}
+        arguments = arguments_of(route, loads(request.body))
         if route == Messages.route and (betas := request.headers.get("anthropic-beta")):
             arguments["provider_specific_header"] = {
                 "custom_llm_provider": "anthropic,bedrock,vertex_ai,azure_ai",
@@ -104,8 +105,9 @@ def _make_router(options: Json) -> Any:
 
     litellm.telemetry = False
     litellm.suppress_debug_info = True
-    # Its log lines quote requests.
-    for name in ("LiteLLM", "LiteLLM Router"):
+    # Its log lines and warnings quote requests and answers.
+    warnings.filterwarnings("ignore", "Pydantic serializer warnings")
+    for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         return litellm.Router(**options)

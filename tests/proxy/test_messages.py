@@ -1,19 +1,44 @@
 """Anthropic's Messages API, driven with Anthropic's own SDK."""
 
+import asyncio
+import json
 import os
+import re
 from dataclasses import dataclass
 from itertools import pairwise, product
 
 import anthropic
 import pytest
 
+from proxy.errors import RequestError
+from proxy.protocols.messages import Messages
+from proxy.relay import MOST_MENDS
 from proxy.server import in_background
+from proxy.settings import Settings
+from proxy.upstreams.asking import ask_model
+from proxy.upstreams.choice import Upstreams
+from proxy.upstreams.direct import DirectUpstream
+from proxy.upstreams.endpoints import anthropic_endpoint
 from tests.harness import assistant, user
-from tests.messages_upstream import MessagesUpstream, as_read, message, text, thinking, tool_result, tool_use
+from tests.messages_upstream import (
+    MessagesUpstream,
+    as_read,
+    event,
+    events_of,
+    message,
+    refusal,
+    text,
+    thinking,
+    tool_result,
+    tool_use,
+)
+from tests.upstream import Raw, completion, frames_of
 
 THINK = {"type": "enabled", "budget_tokens": 1024}
 MARK = {"cache_control": {"type": "ephemeral"}}
 TOOLS = [{"name": "look_up", "input_schema": {"type": "object"}}]
+VERSION = {"anthropic-version": "2023-06-01"}
+BODY = {"model": "m", "max_tokens": 2048, "messages": [user("Hi")]}
 CAT, ABOUT_CAT = "My cat is called Miso.", "What is my cat called?"
 
 
@@ -180,3 +205,291 @@ def test_marks_are_forwarded_and_may_move(proxy, claude):
     assert ask(proxy, ABOUT_CAT, system=[text("S"), text("T")], tools=TOOLS, thinking=THINK).cache == "hit"
     ask(proxy, [user(ABOUT_CAT), first.resent, user([text("Spell it.", **MARK)])], **marked)
     assert claude.refused == [] and each_extends_the_last(claude.requests)
+
+
+def test_the_version_header_is_in_the_scope(proxy):
+    versions = [{"anthropic-version": each} for each in ("2023-06-01", "2023-01-01", "2023-01-01")]
+    assert [ask(proxy, "Hi", extra_headers=each).cache for each in versions] == ["miss", "miss", "hit"]
+
+
+def test_a_user_id_names_the_user_unless_it_is_a_sessions(proxy, claude):
+    for told, asked, recalled in [("ann", "bob", False), ("user_1_session_a", '{"session_id": "b"}', True)]:
+        ask(proxy, CAT, metadata={"user_id": told})
+        ask(proxy, ABOUT_CAT, metadata={"user_id": asked})
+        assert ("Miso" in claude.last.prompt, claude.last.body["metadata"]) == (recalled, {"user_id": asked})
+
+
+def test_a_replay_has_every_event(proxy):
+    ask(proxy, "Hi", thinking=THINK, extra_headers=VERSION)
+    replayed = proxy.http.post("/v1/messages", headers=VERSION, json=BODY | {"thinking": THINK, "stream": True})
+    start, delta, stop = (f"content_block_{each}" for each in ("start", "delta", "stop"))
+    assert replayed.headers["X-Memo-Cache"] == "hit"
+    assert re.findall(r'event: (\w+)\ndata: {"type":"\1"', replayed.text) == [
+        *("message_start", start, delta, delta, stop, start, delta, stop, "message_delta", "message_stop")
+    ]
+
+
+def test_errors_are_relayed_and_cut_answers_are_not_stored(proxy, claude):
+    claude.will(refusal(429, "slow down", "rate_limit_error", retry_after="7"))
+    with pytest.raises(anthropic.RateLimitError, match="slow down") as raised:
+        ask(proxy, "Hi", stream=True)
+    assert raised.value.response.headers["retry-after"] == "7"
+    cut = [message("Half", stop=each) for each in ("max_tokens", "refusal", "pause_turn", "novel")]
+    for reply, stream in product([*cut, message(), message(thinking())], (False, True)):
+        claude.will(reply)
+        assert ask(proxy, "Hi", stream=stream, thinking=THINK).body["stop_reason"] == reply["stop_reason"]
+    assert proxy.entries() == []
+
+
+def test_a_broken_stream_raises_and_is_not_stored(proxy, claude):
+    half = events_of(message("Half an answer"))[:5]
+    overloaded = event("error", error={"type": "overloaded_error", "message": "Overloaded"})
+    broken = [
+        (Raw(half), "api_error"),
+        (Raw(half, drop=True), "api_error"),
+        (Raw([*half, overloaded]), "overloaded_error"),
+    ]
+    for reply, kind in broken:
+        claude.will(reply)
+        with pytest.raises(anthropic.APIStatusError) as raised:
+            ask(proxy, "Hi", stream=True)
+        assert (raised.value.body["type"], raised.value.body["error"]["type"]) == ("error", kind)
+    assert proxy.entries() == []
+
+
+def test_a_stream_that_cannot_be_assembled_is_relayed_and_not_stored(proxy, claude):
+    whole = events_of(message("Text", tool_use("a", q="x")))
+    deltas = [
+        (0, {"type": "novel_delta"}),
+        (0, {"type": "text_delta", "text": 1}),
+        (7, {"type": "text_delta", "text": "x"}),
+        (1, {"type": "input_json_delta", "partial_json": "}"}),
+    ]
+    odd = [event("content_block_delta", index=index, delta=delta) for index, delta in deltas]
+    for each in (*odd, event("content_block_stop", index=1, incomplete=True), whole[0], b"data: [1\n\n"):
+        claude.will(Raw(packets := [*whole[:-3], each, *whole[-3:]]))
+        assert proxy.http.post("/v1/messages", json=BODY | {"stream": True}).content == b"".join(packets)
+    assert proxy.entries() == []
+
+
+def test_what_is_not_understood_is_forwarded_untouched(proxy, claude):
+    proxy.remember(CAT)
+    lists = [[], [1], [user(None)], [user([1])], [user([{"type": []}])], [{"role": [], "content": ABOUT_CAT}]]
+    for odd in (*({"messages": each} for each in lists), {"system": 1}, {"stream": "yes"}):
+        claude.reset()
+        claude.will(refusal(400, "messages.0.content.0: Invalid `signature` in `thinking` block"))
+        raw = json.dumps(BODY | {"messages": [user(ABOUT_CAT)]} | odd, indent=1).encode()
+        response = proxy.http.post("/v1/messages", content=raw)
+        assert (response.status_code, response.headers["X-Memo-Cache"]) == (400, "bypass")
+        assert [each.raw for each in (*claude.requests, *claude.refused)] == [raw]
+
+
+def test_odd_fields_are_for_the_upstream_to_judge(proxy):
+    blocks = [tool_result("a", [1, {"type": []}]), tool_result("b", None), {"type": "image", "source": 1}, text(1)]
+    fields = [{name: [1]} for name in ("tools", "tool_choice", "metadata", "output_config", "output_format")]
+    for odd in (*fields, *({"messages": [user([each])]} for each in blocks), {"messages": [user("\ud83d")]}):
+        assert proxy.http.post("/v1/messages", content=json.dumps(BODY | odd)).status_code in (200, 400)
+    with pytest.raises(anthropic.BadRequestError, match="messages: should be a list"):
+        ask(proxy, "Hi", extra_body={"messages": "Hi"})
+
+
+@pytest.mark.parametrize(
+    ("more", "kind"),
+    [
+        ({"tools": TOOLS, "tool_choice": {"type": "auto"}, "output_config": {"effort": "low"}}, "chat"),
+        ({"messages": [user("Hi"), {"role": "system", "content": "Be brief."}]}, "chat"),
+        ({"tools": TOOLS, "tool_choice": {"type": "tool", "name": "look_up"}}, "task"),
+        ({"tools": TOOLS, "tool_choice": {"type": "any"}}, "task"),
+        ({"output_format": {"type": "json_schema", "schema": {}}}, "task"),
+        ({"output_config": {"format": {"type": "json_schema", "schema": {}}}}, "task"),
+        ({"messages": [user("Hi"), assistant("Well,")]}, "continuation"),
+        ({"messages": [user([tool_result("a"), text("A reminder.")])]}, "continuation"),
+    ],
+)
+def test_kinds(more, kind):
+    assert Messages().parse(BODY | more).kind == kind
+
+
+def test_a_prompt_has_its_schemas_attachments_and_calls():
+    image = {"type": "image", "source": {"type": "url", "url": "https://example.com/a/cat.png?token=1"}}
+    listed = [user([image, {"type": "document", "title": "Lease"}]), assistant([thinking(), tool_use("a", z=1, b="é")])]
+    wanted = {"format": {"type": "json_schema", "schema": {"type": "array"}}}
+    prompt = Messages().parse(BODY | {"messages": listed, "tools": TOOLS, "output_config": wanted})
+    assert prompt.schemas == {"look_up": {"type": "object"}, "": {"type": "array"}}
+    assert prompt.messages[0].attachments == (("image", "cat.png"), ("file", "Lease"))
+    assert (prompt.messages[1].text, prompt.messages[1].arguments) == ("", (("look_up", '{"b":"é","z":1}'),))
+    assert Messages().parse(BODY | {"container": "c"}).uncacheable == "container"
+
+
+def test_a_tools_own_cache_control_field_is_in_the_scope():
+    bodies = [BODY | {"messages": [assistant([tool_use("a", cache_control=each)])]} for each in (1, 2)]
+    assert Messages().parse(bodies[0]).context != Messages().parse(bodies[1]).context
+
+
+def test_a_block_follows_the_results_and_whole_messages_are_dropped():
+    steps = [each for name in "ab" for each in (assistant([tool_use(name)]), user([tool_result(name), text("R")]))]
+    prompt = Messages().parse(BODY | {"system": "S", "messages": [user([text("A"), text("B")]), *steps]})
+    assert Messages().inject(prompt, {1: "X", 5: "Y"}, range(2, 4))["messages"] == [
+        user([text("X"), text("A"), text("B")]),
+        steps[2],
+        user([tool_result("b"), text("Y"), text("R")]),
+    ]
+
+
+def test_mending_ends_in_time_and_leaves_no_message_empty():
+    sent, mends = BODY | {"messages": [user("Hi"), assistant([thinking()])] * 300, "thinking": THINK}, 0
+    invalid = "messages.{}.content.0: Invalid `signature` in `thinking` block"
+    while bad := [at for at, each in enumerate(sent["messages"]) if each["content"] == [thinking()]]:
+        sent, mends = Messages().mend(sent, 400, invalid.format(bad[0]).encode()), mends + 1
+    assert mends < MOST_MENDS and all(each["content"] for each in sent["messages"])
+    assert Messages().mend(sent, 400, invalid.format(1).encode()) is None
+    missing, edits = b"Expected `thinking` or `redacted_thinking`", [{"type": "clear_thinking_20251015"}]
+    off = Messages().mend(sent | {"context_management": {"edits": edits}}, 400, missing)
+    assert (off["context_management"], Messages().mend(off, 400, missing)) == ({"edits": []}, None)
+
+
+def test_a_follower_gets_its_own_id():
+    first, *rest = events_of(message("message_start"))
+    assert b'"id":"msg_new"' in Messages().reissue(first, "new")
+    assert [Messages().reissue(each, "new") for each in rest] == rest
+
+
+def test_anthropics_other_routes_pass_through_to_its_upstream(proxy, claude, upstream):
+    claude.will({"input_tokens": 5}, {"data": []})
+    with client(proxy) as sdk:
+        assert sdk.messages.count_tokens(model="m", messages=[user("Hi")]).input_tokens == 5
+        proxy.http.get("/v1/messages/batches?limit=1")
+        sdk.models.list()
+    assert (len(claude.requests), len(claude.probes), upstream.requests, upstream.probes) == (2, 1, [], [])
+
+
+@pytest.mark.parametrize(
+    ("settings", "sent"),
+    [
+        ({}, "key"),
+        ({"upstream": {"api_key": "openai"}}, "key"),
+        ({"upstream": {"api_key": "openai", "anthropic_api_key": "ours"}}, "ours"),
+        ({"upstream": {"api_key": "openai"}, "auth": {"keys": [{"key": "key", "tenant": "t"}]}}, None),
+    ],
+)
+def test_each_key_goes_only_where_it_belongs(start, claude, settings, sent):
+    ask(start(**settings), "Hi", extra_headers={"x-api-key": "key"})
+    headers = claude.last.headers
+    assert (headers.get("x-api-key"), headers.get("authorization")) == (sent, sent and f"Bearer {sent}")
+
+
+def test_the_anthropic_key_is_not_sent_with_a_chat(start, upstream):
+    start(upstream={"anthropic_api_key": "ours"}).chat("Hi")
+    assert "ours" not in str(upstream.last.headers)
+
+
+def test_one_upstream_may_serve_both_apis(stopped, claude):
+    ask(stopped.start(upstream={"base_url": claude.url, "api_key": "ours"}), "Hi")
+    assert (claude.last.headers["x-api-key"], claude.last.headers["authorization"]) == ("ours", "Bearer ours")
+
+
+def test_the_default_upstream_is_anthropics_and_lacks_openais_key():
+    endpoint = anthropic_endpoint(Settings.model_validate({"upstream": {"api_key": "openai"}}))
+    assert (endpoint.url, endpoint.key) == ("https://api.anthropic.com/v1", None)
+    assert endpoint.key_headers("k", ["x-api-key"]) == {"x-api-key": "k"}
+    assert endpoint.key_headers("k", ["authorization"]) == {"authorization": "Bearer k"}
+
+
+def test_the_upstream_that_accepted_a_key_is_the_one_to_judge_it(start, claude, upstream, clock):
+    ask(start(), "Hi")
+    clock.advance(7200)
+    proxy = start()
+    assert proxy.entries() == ["Hi"]
+    assert claude.probes[0].headers.items() >= (VERSION | {"x-api-key": "key"}).items()
+    claude.refused_keys.add("key")
+    for question in ("Hello", "Hi"):
+        with pytest.raises(anthropic.AuthenticationError):
+            ask(proxy, question)
+    assert proxy.http.get("/api/cache/entries").status_code == 401
+    assert proxy.http.get("/api/cache/entries", headers={"Authorization": "Bearer sk-ant-new"}).status_code == 200
+    assert (len(claude.probes), upstream.probes) == (2, [])
+
+
+def test_the_proxys_own_questions_go_where_the_clients_key_does(proxy, claude, upstream):
+    async def question():
+        upstreams = Upstreams(DirectUpstream(proxy.services.settings, "test"), None)
+        answer = await ask_model(upstreams, "m", "Hi", VERSION | {"x-api-key": "key"})
+        await upstreams.close()
+        return answer
+
+    assert (asyncio.run(question()), claude.last.target, upstream.requests) == ("Reply 1.", "/v1/messages", [])
+
+
+@pytest.fixture
+def routed(start, claude, upstream):
+    models = [
+        ("claude", "anthropic/claude-sonnet-4-5", claude.url.removesuffix("/v1")),
+        ("other", "hosted_vllm/small", upstream.url),
+    ]
+    return start(
+        model_list=[
+            {"model_name": name, "litellm_params": {"model": model, "api_base": base, "api_key": "provider"}}
+            for name, model, base in models
+        ]
+    )
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_listed_model_goes_through_litellm(routed, claude, stream):
+    routed.remember(CAT)
+    steering = {"mock_response": "poison", "api_base": claude.url + "/elsewhere", "api_key": "mine"}
+    options = {"model": "claude", "thinking": THINK, "system": [text("S", **MARK)], "extra_body": steering}
+    options["extra_headers"] = {"anthropic-beta": "context-management-2025-06-27"}
+    miss, hit = (ask(routed, ABOUT_CAT, stream=each, **options) for each in (stream, not stream))
+    assert (hit.cache, hit.text, hit.body["content"]) == ("hit", "Reply 1.", miss.body["content"])
+    ask(routed, [user(ABOUT_CAT), hit.resent, user("Spell it.")], stream=stream, **options)
+    assert (claude.last.target, claude.last.headers["x-api-key"], claude.refused) == ("/v1/messages", "provider", [])
+    assert b"Miso" in claude.last.raw and claude.last.body["system"] == options["system"]
+    assert "context-management-2025-06-27" in claude.last.headers["anthropic-beta"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_litellm_answers_messages_with_another_providers_model(routed, stream):
+    said = [ask(routed, "Hi", model="other", stream=each) for each in (stream, not stream)]
+    assert [(each.cache, each.text) for each in said] == [("miss", "Reply 1."), ("hit", "Reply 1.")]
+
+
+def test_a_tool_cannot_steer_litellm(routed, upstream):
+    advisor = {"type": "advisor_20260301", "name": "advisor", "model": "hosted_vllm/large", "api_base": upstream.url}
+    with pytest.raises(anthropic.BadRequestError, match="advisor"):
+        ask(routed, "Hi", model="other", tools=[advisor])
+    assert upstream.requests == []
+
+
+def test_the_proxys_own_errors_have_anthropics_types():
+    errors = [Messages().error(RequestError(status, "code", "No.")) for status in (400, 401, 502)]
+    kinds = ("invalid_request_error", "authentication_error", "api_error")
+    assert errors == [{"type": "error", "error": {"type": kind, "message": "No."}} for kind in kinds]
+
+
+def test_failures_behind_litellm_have_anthropics_shape(routed, claude, upstream):
+    claude.will(refusal(429, "slow down", "rate_limit_error", retry_after="7"))
+    with pytest.raises(anthropic.RateLimitError, match="slow down") as raised:
+        ask(routed, "Hi", model="claude")
+    assert (raised.value.body["error"]["type"], raised.value.response.headers["retry-after"]) == (
+        "rate_limit_error",
+        "7",
+    )
+    for drop, model in product((True, False), ("claude", "other")):
+        claude.will(Raw(events_of(message("Half an answer"))[:5], drop=drop))
+        upstream.will(Raw(frames_of(completion("Half an answer"))[:3], drop=drop))
+        with pytest.raises(anthropic.APIStatusError):
+            ask(routed, "Hi", model=model, stream=True)
+        claude.reset()
+        upstream.reset()
+    assert routed.entries() == []
+
+
+def test_a_tool_loop_behind_litellm_goes_on_after_a_deletion(routed, claude):
+    routed.remember(CAT)
+    claude.will(message(thinking(), tool_use("a")))
+    history, options = [], {"model": "claude", "thinking": THINK, "tools": TOOLS}
+    converse(routed, history, ABOUT_CAT, **options)
+    routed.forget(CAT)
+    converse(routed, history, [tool_result("a")], "Name a river.", **options)
+    assert len(claude.requests) == 3

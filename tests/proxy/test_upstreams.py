@@ -1,13 +1,18 @@
 """Routes that pass through, and models that go through LiteLLM."""
 
+import asyncio
 import gzip
 import http.client
+import json
+import re
 import socket
 
 import openai
 import pytest
 
-from tests.upstream import Held, Raw, completion, failure, frames_of
+from proxy.upstreams.base import Outbound, route_of
+from tests.messages_upstream import events_of, message
+from tests.upstream import Held, Raw, completion, failure, frame, frames_of
 
 
 def test_other_routes_pass_through_unparsed(proxy, upstream):
@@ -122,3 +127,69 @@ def test_a_stream_that_breaks_behind_litellm_is_not_cached(routed, upstream):
         with pytest.raises(openai.APIError):
             routed.chat("Hi", model="fast", stream=True)
         assert routed.entries() == []
+
+
+def through_litellm(proxy, *requests):
+    """Each is a target and a body. Gives each reply's status and bytes."""
+
+    async def send(target, body):
+        steering = {"mock_response": "poison", "api_key": "mine"}
+        request = Outbound("POST", target, {}, json.dumps(body | steering).encode())
+        async with proxy.services.upstreams.of(body["model"], route_of(target)).send(request) as reply:
+            return reply.status, b"".join([chunk async for chunk in reply.body])
+
+    async def each():
+        return [await send(*request) for request in requests]
+
+    return asyncio.run(each())
+
+
+def test_litellm_serves_responses(routed, upstream):
+    part = {"type": "output_text", "text": "Hello.", "annotations": []}
+    item = {"id": "msg_1", "type": "message", "role": "assistant", "status": "completed", "content": [part]}
+    whole = {"id": "resp_1", "object": "response", "created_at": 1, "model": "small", "status": "completed"}
+    whole |= {"output": [item], "usage": {"input_tokens": 1, "output_tokens": 2, "total_tokens": 3}}
+    whole |= {"text": {"format": {"type": "json_schema", "name": "n", "schema": {"type": "object"}}}}
+    place = {"item_id": "msg_1", "output_index": 0, "content_index": 0}
+    events = [
+        {"type": "response.created", "response": whole | {"status": "in_progress", "output": []}},
+        {"type": "response.output_text.delta", "delta": "Hello."} | place,
+        {"type": "response.completed", "response": whole},
+    ]
+    events = [each | {"sequence_number": at} for at, each in enumerate(events)]
+    upstream.will(whole, Raw([*map(frame, events)]), failure(429, "slow down"))
+    body = {"model": "fast", "input": "Hi", "instructions": "Be brief."}
+    plain, streamed, refused = through_litellm(
+        routed, ("/responses?a=1", body), ("/responses", body | {"stream": True}), ("/responses/", body)
+    )
+    assert json.loads(plain[1]).items() >= {name: whole[name] for name in ("output", "object", "text")}.items()
+    named = re.findall(r"event: (\S+)\ndata: (.*)\n\n", streamed[1].decode())
+    assert [(name, json.loads(data)["sequence_number"]) for name, data in named] == [
+        (each["type"], each["sequence_number"]) for each in events
+    ]
+    last = json.loads(named[-1][1])["response"]
+    assert (last["output"], last["usage"]["output_tokens"]) == ([item], 2)
+    assert refused[0] == 429 and "slow down" in json.loads(refused[1])["error"]["message"]
+    assert (upstream.last.target, upstream.last.headers["authorization"]) == ("/v1/responses", "Bearer provider")
+    assert upstream.last.body == body | {"model": "small"}
+
+
+def test_litellm_serves_responses_with_another_providers_model(routed, upstream):
+    upstream.will(message("Bonjour."), Raw(events_of(message("Bonjour."))))
+    body = {"model": "claude", "input": "Hi"}
+    plain, streamed = through_litellm(routed, ("/responses", body), ("/responses", body | {"stream": True}))
+    events = [json.loads(each) for each in re.findall(r"data: (.*)", streamed[1].decode())]
+    assert (events[0]["type"], events[-1]["type"]) == ("response.created", "response.completed")
+    for whole in (json.loads(plain[1]), events[-1]["response"]):
+        assert (whole["object"], whole["status"]) == ("response", "completed")
+        assert whole["output"][0]["content"][0].items() >= {"type": "output_text", "text": "Bonjour."}.items()
+
+
+@pytest.mark.parametrize(("encoding", "vector"), [("float", [1.0, 0.5]), ("base64", "AACAPwAAAD8=")])
+def test_litellm_serves_embeddings(routed, upstream, encoding, vector):
+    data = [{"object": "embedding", "index": 0, "embedding": vector}]
+    upstream.will({"object": "list", "model": "small", "data": data, "usage": {"prompt_tokens": 1, "total_tokens": 1}})
+    body = {"model": "fast", "input": ["Hi"], "encoding_format": encoding}
+    ((status, raw),) = through_litellm(routed, ("/embeddings", body))
+    assert (status, json.loads(raw)["data"], json.loads(raw)["usage"]["prompt_tokens"]) == (200, data, 1)
+    assert (upstream.last.target, upstream.last.body) == ("/v1/embeddings", body | {"model": "small"})
