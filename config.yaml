@@ -5,7 +5,7 @@ server:
   # Any other than a loopback address needs auth.keys or auth.passthrough.
   host: 127.0.0.1
   port: 6366
-  # On loopback, other Host and Origin headers are refused. Containers send host.docker.internal.
+  # Other hosts and origins than loopback's are refused; these origins get CORS. Containers send host.docker.internal.
   allowed_hosts: []
   allowed_origins: []
   # Seconds that the cache and the memory may take, before the upstream call and again after it.

@@ -26,7 +26,7 @@ def create_app(services: Services) -> FastAPI:
         await asyncio.gather(*reflecting, return_exceptions=True)
         if services.judge:
             await services.judge.close()
-        await services.upstreams.direct.close()
+        await services.upstreams.close()
 
     app = FastAPI(
         title="memoproxy",

@@ -88,12 +88,12 @@ class V1:
 
         @asynccontextmanager
         async def forward() -> AsyncIterator[Reply]:
-            async with services.upstreams.direct.send(
-                Outbound(request.method, target, headers, body, opaque=True)
-            ) as reply:
+            upstream = services.upstreams.passing(target, headers)
+            services.credentials.expect(tenant, upstream is services.upstreams.anthropic)
+            async with upstream.send(Outbound(request.method, target, headers, body, opaque=True)) as reply:
                 # Some upstreams list their models for anyone.
                 proves = reply.status == 401 or not target.startswith("/models")
-                if services.settings.forwards_client_keys and proves:
+                if services.upstreams.judges_keys(upstream) and proves:
                     await services.credentials.observe(tenant, reply.status)
                 yield reply
 
@@ -121,6 +121,7 @@ def make_call(
     prompt = wire.parse(body)
     caller = services.identity.caller(tenant, user, headers, prompt.identity)
     upstream = services.upstreams.of(prompt.model, wire.route)
+    services.credentials.expect(tenant, upstream is services.upstreams.anthropic)
     return Call(
         wire=wire,
         prompt=prompt,
@@ -129,7 +130,7 @@ def make_call(
         memory=plan_memory(prompt, caller, controls, settings),
         upstream=upstream,
         outbound=Outbound("POST", target, headers, raw),
-        own_key=settings.forwards_client_keys and upstream is services.upstreams.direct,
+        own_key=services.upstreams.judges_keys(upstream),
         report=request.state.report,
     )
 

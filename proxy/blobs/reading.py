@@ -56,6 +56,6 @@ def make_order(services: Services, request: Request, address: Address, tenant: s
         controls=read_controls(headers, body.fields, settings.cache.threshold_floor, profile).cache,
         upstream=upstream,
         outbound=outbound,
-        own_key=settings.forwards_client_keys and upstream is services.upstreams.direct,
+        own_key=services.upstreams.judges_keys(upstream),
         report=request.state.report,
     )

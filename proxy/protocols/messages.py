@@ -99,7 +99,7 @@ class Messages:
             return dumps(body)
         return b"".join(sse.event(each, each["type"]) for each in messages_stream.events(body))
 
-    def reissue(self, frame: bytes, fresh_id: str) -> bytes:
+    def reissue(self, prompt: Prompt, frame: bytes, fresh_id: str) -> bytes:
         event = object_of(loads(sse.data_of(frame) or "")) if b"message_start" in frame else {}
         if event.get("type") != "message_start":
             return frame

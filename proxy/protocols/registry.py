@@ -2,7 +2,8 @@
 
 from proxy.protocols.base import WireApi
 from proxy.protocols.chat import ChatCompletions
+from proxy.protocols.messages import Messages
 from proxy.protocols.responses import Responses
 
-_WIRES: tuple[WireApi, ...] = (ChatCompletions(), Responses())
+_WIRES: tuple[WireApi, ...] = (ChatCompletions(), Responses(), Messages())
 WIRE_APIS = {wire.route: wire for wire in _WIRES}

@@ -301,13 +301,19 @@ def test_only_a_whole_answer_is_stored(proxy, upstream, reply):
     [
         lambda events: [*events[:3], {"type": "error", "message": "no", "code": None, "param": None}],
         lambda events: without_output([*events[:-2], events[-1]]),
-        lambda events: [*events[:-1], b"data: [DONE]\n\n"],
     ],
-    ids=["error", "unfinished item", "no last event"],
+    ids=["error", "unfinished item"],
 )
 def test_a_faulty_stream_is_relayed_and_not_stored(proxy, upstream, edit):
     upstream.will(response("One", "Two", edit=edit))
     assert ask(proxy, "Name a colour", stream=True).events and not proxy.entries()
+
+
+def test_a_stream_that_says_done_too_early_raises(proxy, upstream):
+    upstream.will(response("One", edit=lambda events: [*events[:-1], b"data: [DONE]\n\n"]))
+    with pytest.raises(openai.APIError, match="ended before its answer"):
+        ask(proxy, "Name a colour", stream=True)
+    assert not proxy.entries()
 
 
 def test_the_failure_that_follows_an_error_is_relayed(proxy, upstream):
