@@ -1,9 +1,11 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
+INSTALL := $(BIN)/python $(PIP_INSTALL)
+CLIENTS := tests/clients
 
-.PHONY: run demo test lint lock clean
+.PHONY: run demo test test-clients lint lock clean
 
 run: $(VENV)/.run  ## Start the proxy. Pass flags as ARGS="--upstream http://127.0.0.1:11434/v1".
 	$(BIN)/memoproxy serve --config config.yaml $(ARGS)
@@ -13,6 +15,9 @@ demo: $(VENV)/.run  ## Show the cache and the memory at work. Needs no key.
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
+
+test-clients: $(VENV)/.dev $(CLIENTS)/.venv/.installed $(CLIENTS)/node_modules/.installed  ## Needs Node and npm.
+	$(BIN)/pytest --numprocesses 2 $(CLIENTS) $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
@@ -25,9 +30,11 @@ LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --genera
 lock: $(VENV)/.dev
 	$(LOCK) $(ARGS) pyproject.toml --group build -o requirements/run.txt
 	$(LOCK) $(ARGS) --group dev -c requirements/run.txt -o requirements/dev.txt
+	$(LOCK) $(ARGS) --group clients -o requirements/clients.txt
 
 clean:
 	rm -rf $(VENV) dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
+	rm -rf $(CLIENTS)/.venv $(CLIENTS)/node_modules
 
 $(VENV)/.run: requirements/run.txt pyproject.toml
 	@echo "Installing the dependencies into $(VENV). This takes a minute or two, once."
@@ -38,4 +45,13 @@ $(VENV)/.run: requirements/run.txt pyproject.toml
 
 $(VENV)/.dev: $(VENV)/.run requirements/dev.txt
 	$(INSTALL) --require-hashes -r requirements/dev.txt
+	@touch $@
+
+$(CLIENTS)/.venv/.installed: requirements/clients.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python $(PIP_INSTALL) --require-hashes --no-compile -r $<
+	@touch $@
+
+$(CLIENTS)/node_modules/.installed: $(CLIENTS)/package.json $(CLIENTS)/package-lock.json
+	cd $(CLIENTS) && npm ci --loglevel=error
 	@touch $@

@@ -1,0 +1,1 @@
+"""Unmodified clients against a running proxy. Each is a small app in apps/, run as a process of its own."""
