@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.responses_upstream import function_call, reasoning, response
+
 FACT = "My cat is called Miso."
 QUESTION = "What is my cat called?"
 PAIRS = [
@@ -49,6 +51,16 @@ def test_a_repeated_conversation_hits_at_both_turns(start, upstream, script):
     for _ in range(2):
         assert app("converse", "What is the capital of Portugal?", "How many people live there?") == "Reply 2."
     assert len(upstream.requests) == 2
+
+
+def test_a_tool_loop_hits_at_each_step(start, proxy, upstream):
+    app, question = start("vercel_app.js"), "When can I take my cat to the clinic?"
+    proxy.remember(FACT)
+    upstream.will(response(reasoning("I need the hours."), function_call("call_1")), "From nine.")
+    for _ in range(2):
+        assert app("use_tool", question) == "From nine."
+    assert [b"Miso" in each.raw for each in upstream.requests] == [True, True]
+    assert list(proxy.memories().values()) == [FACT, question, "From nine."]
 
 
 def test_the_base_url_chooses_the_profile_and_the_user(start, proxy, upstream):

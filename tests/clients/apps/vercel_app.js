@@ -1,5 +1,5 @@
 import { openai } from "@ai-sdk/openai";
-import { generateText, streamText } from "ai";
+import { generateText, jsonSchema, stepCountIs, streamText, tool } from "ai";
 import { serve } from "./calls.js";
 
 const settings = { model: openai("gpt-4o-mini"), experimental_telemetry: { isEnabled: false } };
@@ -16,6 +16,10 @@ await serve({
       if (part.type === "text-delta") text += part.text;
     }
     return text;
+  },
+  async use_tool(prompt) {
+    const look_up = tool({ inputSchema: jsonSchema({ type: "object" }), execute: async () => "It opens at nine." });
+    return (await generateText({ ...settings, prompt, tools: { look_up }, stopWhen: stepCountIs(3) })).text;
   },
   // The SDK sends the first reply back as an `item_reference`, not as text.
   async converse(first, second) {
