@@ -130,18 +130,26 @@ def _time(client: Client, direct: Client, data: Path) -> None:
     pages: list[Any] = [{"id": at, "text": " ".join(texts[at : at + 4])} for at in range(0, len(texts), 4)]
     questions = [each["question"] for each in rows(data / "musique", "questions")]
     for kind, memory in (("a chat", {}), ("a tool loop", {}), ("a tool loop, trimmed", {"context_tokens": 20_000})):
-        history, size, ours, plain = list(HEAD), 0, list[float](), list[float]()
+        history, size, times = list(HEAD), 0, list[list[float]]()
         for number, page in enumerate(pages):
-            if len(ours) == 40:
+            if len(times) == 40:
                 break
             asked = {"role": "user", "content": f"{questions[number % len(questions)]} ({number})"}
             turn: list[Any] = [{"role": "assistant", "content": page["text"]}, asked]
             history += turn if kind == "a chat" else _page(page, None).messages(number)
             if (size := size + len(page["text"])) >= 400_000:
-                ours.append(client.chat("", messages=history, user=kind, memory=memory).seconds)
-                plain.append(direct.chat("", messages=history).seconds)
-        added = median(ours) - median(plain)
-        print(f"100,000 tokens of {kind}: {added * 1000:.1f} ms more, {median(ours) / median(plain):.1f} times as long")
+                sent = ((direct, history), (client, [*HEAD, *history[-2:]]), (client, history))
+                times.append(
+                    [
+                        to.chat("", messages=each, user=f"{kind} {len(each) > 4}", memory=memory).seconds
+                        for to, each in sent
+                    ]
+                )
+        plain, short, whole = (median(each) * 1000 for each in zip(*times, strict=True))
+        print(
+            f"100,000 tokens of {kind}: {whole - short:.0f} ms more than its last turn alone,",
+            f"and {whole - plain:.0f} ms more than with no proxy, which is {whole / plain:.1f} times as long",
+        )
 
 
 if __name__ == "__main__":

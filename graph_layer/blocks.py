@@ -168,4 +168,5 @@ def _notes(found: Found, now: float, wording: Wording) -> str:
 
 def quoted(text: str) -> str:
     """On one line and inside its quotation marks, with no way to close the block."""
-    return _TAG.sub(r"\\u003c", _AS_JSON(" ".join(text.split())))
+    line = _AS_JSON(" ".join(text.split()))
+    return _TAG.sub(r"\\u003c", line) if "<" in line else line

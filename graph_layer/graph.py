@@ -9,7 +9,7 @@ import networkx as nx
 from cache_policies.eviction import Ledger
 from cache_policies.ports import Changes
 from graph_layer.extraction.facts import causes
-from graph_layer.model import ENTITY, Level, Memory, Node, Telling, spoken
+from graph_layer.model import ENTITY, Edge, Level, Memory, Node, Telling, spoken
 from graph_layer.names import Names
 from graph_layer.table import NOTHING, OPENING, Table
 from graph_layer.word_index import WordIndex, terms
@@ -66,6 +66,8 @@ class MemoryGraph:
         self.summaries: dict[tuple[Level, str], Memory] = {}
         self.causes: dict[int, list[tuple[str, str]]] = {}
         """By row: each effect that a statement explains, and its cause."""
+        self.learned: dict[str, dict[tuple[str, str, str], Edge]] = {}
+        """At both ends of each weighted edge: by its other end, its kind and its source."""
         self.links: nx.MultiDiGraph[str] = nx.MultiDiGraph()
         self.words = WordIndex()
         self.names = Names()
@@ -85,10 +87,13 @@ class MemoryGraph:
             self._unlist(known)
             if rewritten:
                 self._unindex(known)
+            self._unlearn(memory.id)
             self.links.remove_edges_from(list(self.links.out_edges(memory.id, keys=True)))
         self.links.add_node(memory.id)
         for edge in node.edges:
-            self.links.add_edge(memory.id, edge.target, edge.kind, **({"edge": edge} if edge.kind in LEARNED else {}))
+            self.links.add_edge(memory.id, edge.target, edge.kind)
+            for end, other in ((memory.id, edge.target), (edge.target, memory.id)) if edge.kind in LEARNED else ():
+                self.learned.setdefault(end, {})[other, edge.kind, memory.id] = edge
         self._drop_unused(left)
         self._list(memory)
         if known and not rewritten:
@@ -114,6 +119,8 @@ class MemoryGraph:
         """A fact's message speaks for it, a summary's sources while all remain, and a repeat for what it repeats."""
         rows = self.table.rows
         held = [rows[each] for each in memory.sources if each in rows]
+        if memory.claim and memory.claim.relation == "event":
+            self.table.event[held] = True
         if memory.kind not in DERIVED:
             self.table.cover[held] = rows[memory.id]
         else:
@@ -128,6 +135,8 @@ class MemoryGraph:
         row, neighbours = table.rows[memory_id], list(nx.all_neighbors(self.links, memory_id))
         self._unlist(memory)
         self._unindex(memory)
+        for end, kind, source in self.learned.pop(memory_id, {}):
+            self.learned.get(end, {}).pop((memory_id, kind, source), None)
         self.links.remove_node(memory_id)
         self._drop_unused(neighbours)
         for other in filter(None, map(table.rows.get, neighbours)):
@@ -143,6 +152,11 @@ class MemoryGraph:
             onward = filter(None, map(table.rows.get, self.links.pred[table.memories[row].id]))
             following = (each for each in onward if table.before[each] == row)
             table.after[row] = max(following, key=lambda each: table.memories[each].order, default=NOTHING)
+
+    def _unlearn(self, source: str) -> None:
+        for other, kind, _ in [key for key in self.learned.get(source, ()) if key[2] == source]:
+            del self.learned[source][other, kind, source]
+            self.learned.get(other, {}).pop((source, kind, source), None)
 
     def _drop_unused(self, nodes: Sequence[str]) -> None:
         self.links.remove_nodes_from([hub for hub in nodes if ":" in hub and not self.links.pred[hub]])

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Any, Literal, get_args
 
@@ -67,7 +67,12 @@ def made_from(memory: "Memory", vectors: Mapping[str, Vector]) -> list[Vector]:
 
 
 def day_of(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).date().isoformat()
+    return _day(moment // 86_400)
+
+
+@lru_cache(maxsize=4_096)
+def _day(number: float) -> str:
+    return datetime.fromtimestamp(number * 86_400, UTC).date().isoformat()
 
 
 def passage_ids(memory_id: str, text: str) -> list[str]:

@@ -52,6 +52,8 @@ class Table:
         self.reply = self._column("reply", bool)
         self.said = self._column("said", float)
         self.first_said = self._column("first_said", float)
+        self.event = self._column("event", bool)
+        """It has told of one."""
         self.cover = self._column("cover", np.intp)
         """The memory that says the same, and is recalled in its place."""
         self.stated = self._column("stated", np.int64)

@@ -48,7 +48,7 @@ def found(search: Search, row: int, score: float, explain: bool) -> Found:
         scores |= {name: each[row] for name, each in search.stages.items() if row in each}
     path = [
         Hop(table.memories[source].id, kind, entity, table.memories[target].id)
-        for source, target, kind, entity, _ in _way_back(search, row)
+        for source, target, kind, entity, _ in (_way_back(search, row) if row in search.via else ())
     ]
     return Found(memory, score, passages, periods, scores, tuple(reversed(path)))
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 
 from cache_policies.language import stem
 from graph_layer.extraction.entities import key
@@ -34,7 +34,7 @@ WEAKEST_LEARNED = 0.25
 def links_from(search: Search, row: int) -> list[Link]:
     """The strongest, to allowed memories only."""
     if row not in search.links:
-        allowed, learned = search.allowed, list(_learned(search, row))
+        allowed, learned = search.allowed, _learned(search, row)
         links = [*_links(search, row), *_added(row, learned)]
         weights = {target: _ease(edge, search.query.now) for target, edge in learned if edge.kind == "used"}
         links = [_weighed(search, link, weights) for link in links if link.target != row and allowed[link.target]]
@@ -51,11 +51,10 @@ def setting(search: Search, link: Link) -> tuple[float, float]:
     return any(term[:5] in lead for term in search.query.terms if term not in own), 1 / (1 + at / 200)
 
 
-def _learned(search: Search, row: int) -> Iterator[tuple[int, Edge]]:
+def _learned(search: Search, row: int) -> list[tuple[int, Edge]]:
     """What upkeep and use have added, whichever end it was stored at."""
-    links, rows, own = search.graph.links, search.table.rows, search.table.memories[row].id
-    for other, kinds in islice(chain(links.succ[own].items(), links.pred[own].items()), MOST_MENTIONS):
-        yield from ((rows[other], data["edge"]) for data in kinds.values() if data and other in rows)
+    rows, edges = search.table.rows, search.graph.learned.get(search.table.memories[row].id, {})
+    return [(rows[other], edge) for (other, *_), edge in islice(reversed(edges.items()), MOST_LINKS) if other in rows]
 
 
 def _added(row: int, learned: list[tuple[int, Edge]]) -> Iterator[Link]:

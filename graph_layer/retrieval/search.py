@@ -97,9 +97,10 @@ class Search:
         table, query = self.table, self.query
         rows = np.flatnonzero(table.cover)
         kinds, covers = table.kind[rows], table.cover[rows]
-        named = [KINDS.index(kind) for kind in query.kinds or (["summary"] if query.wants_overview else [])]
+        named = query.kinds or (["summary"] if query.wants_overview else [])
+        unnamed = np.array([kind not in named for kind in KINDS])
         repeated = (table.said[covers] >= table.said[rows]) & (table.current[covers] >= table.current[rows])
-        covered: Rows = rows[allowed[covers] & np.where(kinds == MESSAGE, repeated, ~np.isin(kinds, named))]
+        covered: Rows = rows[allowed[covers] & np.where(kinds == MESSAGE, repeated, unnamed[kinds])]
         return covered
 
     def speak_of(self, rows: Rows | slice, start: float, end: float) -> Mask:

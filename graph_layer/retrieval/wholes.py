@@ -17,15 +17,14 @@ SUMMARIES, SUMMARY_SCORE = 3, 1.0
 
 def whole_episode(search: Search, scores: Scores) -> Scores:
     """A fragment brings back the rest, if the user asks for it or the episode holds an event."""
-    table, graph = search.table, search.graph
+    table = search.table
     fragment = max((row for row in scores if not table.reply[row]), key=scores.__getitem__, default=None)
     if not fragment or table.memories[fragment].kind != "message":
         return scores
-    rest = [row for row in _around(search, fragment) if table.memories[row].is_statement and search.allowed[row]]
-    facts = (fact for row in (fragment, *rest) for fact in graph.facts_of(table.memories[row].id))
-    asked = LISTS.pattern("recollects").search(search.query.folded)
-    if not (asked or any(each.fact.relation == "event" for each in facts)):
+    around, asked = list(_around(search, fragment)), LISTS.pattern("recollects").search(search.query.folded)
+    if not (asked or table.event[[fragment, *around]].any()):
         return scores
+    rest = [row for row in around if table.memories[row].is_statement and search.allowed[row]]
     score = scores[fragment] * (ASKED_FOR if asked else UNASKED)
     raised = {row: score for row in rest if score > scores.get(row, 0)}
     search.via |= {row: Link(fragment, row, "episode", "", 1.0) for row in raised}

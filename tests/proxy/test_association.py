@@ -113,9 +113,9 @@ def test_feedback_weighs_the_memories_and_the_paths_behind_an_answer(proxy, cloc
         scores.append(walked(proxy, strategy))
     assert scores[3] < scores[0] < scores[1] == pytest.approx(scores[2])
     with proxy.graph() as graph:
-        assert [
-            data["edge"].weight for *_, kind, data in graph.links.edges(keys=True, data=True) if kind == "used"
-        ] == [0.7]
+        assert {edge.weight for each in graph.learned.values() for edge in each.values() if edge.kind == "used"} == {
+            0.7
+        }
 
 
 @pytest.mark.parametrize("memory", ["auto", "off"])
