@@ -5,7 +5,7 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 INSTALL := $(BIN)/python $(PIP_INSTALL)
 CLIENTS := tests/clients
 
-.PHONY: run demo test test-clients lint lock clean
+.PHONY: run demo test test-slow test-clients lint lock clean
 
 run: $(VENV)/.run  ## Start the proxy. Pass flags as ARGS="--upstream http://127.0.0.1:11434/v1".
 	$(BIN)/memoproxy serve --config config.yaml $(ARGS)
@@ -13,8 +13,12 @@ run: $(VENV)/.run  ## Start the proxy. Pass flags as ARGS="--upstream http://127
 demo: $(VENV)/.run  ## Show the cache and the memory at work. Needs no key.
 	$(BIN)/memoproxy demo $(ARGS)
 
+# The tests spend half their time waiting for servers to stop.
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 2 $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses 2 -m slow $(ARGS)
 
 test-clients: $(VENV)/.dev $(CLIENTS)/.venv/.installed $(CLIENTS)/node_modules/.installed  ## Needs Node and npm.
 	$(BIN)/pytest --numprocesses 2 $(CLIENTS) $(ARGS)

@@ -1,4 +1,5 @@
 import os
+from functools import lru_cache
 
 import pytest
 
@@ -7,6 +8,15 @@ from proxy.server import in_background
 from proxy.settings import EmbedderSettings
 from tests.harness import Clock, Proxy
 from tests.upstream import ScriptedUpstream
+
+
+# Each takes many seconds: it imports LiteLLM, builds the wheel, loads more models or sends hundreds of requests.
+SLOW = ("litellm", "listed_model", "test_the_wheel", "text_models", "optional_models", "no_orphans", "test_examples")
+
+
+def pytest_itemcollected(item):
+    if any(name in item.nodeid for name in SLOW):
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +33,10 @@ def load_model():
 
 @pytest.fixture(scope="session")
 def embedder(load_model):
-    return load_model(EmbedderSettings().model)
+    model = load_model(EmbedderSettings().model)
+    # Hundreds of tests embed the same few texts.
+    model.embed = lru_cache(5_000)(model.embed)
+    return model
 
 
 @pytest.fixture(scope="session")

@@ -3,15 +3,29 @@
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 import openai
 
 from graph_layer.model import Owner
 from proxy.app import create_app
+from proxy.backends.sql.database import Database
 from proxy.server import in_background
 from proxy.services import open_services
 from proxy.settings import Settings
+
+# Loading certificates, and migrating an empty database, would be half of a short test's time.
+LOCAL = {"verify": False, "trust_env": False}
+
+
+@lru_cache
+def empty_database():
+    with TemporaryDirectory() as folder:
+        Database(file := Path(folder) / "empty.db").close()
+        return file.read_bytes()
 
 
 class Clock:
@@ -76,6 +90,9 @@ class Proxy:
     def start(self, embedder=None, **sections):
         """Starts it, or starts it again on the same data. Each keyword is a section of the settings."""
         self.stop()
+        if not self.data_dir.exists():
+            self.data_dir.mkdir(0o700)
+            (self.data_dir / "memoproxy.db").write_bytes(empty_database())
         base = {
             "upstream": {"base_url": self._upstream_url},
             "storage": {"data_dir": self.data_dir},
@@ -87,9 +104,13 @@ class Proxy:
         self.services = self._stack.enter_context(opened)
         self.url = self._stack.enter_context(in_background(create_app(self.services)))
         self.http = self._stack.enter_context(
-            httpx.Client(base_url=self.url, headers={"Authorization": "Bearer key"}, timeout=60, trust_env=False)
+            httpx.Client(base_url=self.url, headers={"Authorization": "Bearer key"}, timeout=60, **LOCAL)
         )
-        self.sdk = self._stack.enter_context(openai.OpenAI(base_url=f"{self.url}/v1", api_key="key", max_retries=0))
+        self.sdk = self._stack.enter_context(
+            openai.OpenAI(
+                base_url=f"{self.url}/v1", api_key="key", max_retries=0, http_client=openai.DefaultHttpxClient(**LOCAL)
+            )
+        )
         return self
 
     def stop(self):

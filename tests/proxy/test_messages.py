@@ -350,8 +350,8 @@ def test_mending_ends_in_time_and_leaves_no_message_empty():
 
 def test_a_follower_gets_its_own_id():
     first, *rest = events_of(message("message_start"))
-    assert b'"id":"msg_new"' in Messages().reissue(first, "new")
-    assert [Messages().reissue(each, "new") for each in rest] == rest
+    assert b'"id":"msg_new"' in Messages().reissue(None, first, "new")
+    assert [Messages().reissue(None, each, "new") for each in rest] == rest
 
 
 def test_anthropics_other_routes_pass_through_to_its_upstream(proxy, claude, upstream):
