@@ -3,6 +3,7 @@
 import logging
 import math
 import random
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -155,7 +156,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
 
         traffic = Traffic()
         evolving = [
-            Chore("Compiling the rules", math.inf, compile_rules),
+            Chore("Compiling the rules", math.inf, compile_rules, due=time.monotonic() + 1),
             Chore("Upkeep", 0.25, lambda: traffic.behind(upkeep.step)),
             Chore("Pruning the faded edges", 3600, lambda: memories.prune(clock())),
             Chore("Forgetting", 3600, forget),

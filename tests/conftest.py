@@ -9,7 +9,6 @@ from proxy.settings import EmbedderSettings
 from tests.harness import Clock, Proxy
 from tests.upstream import ScriptedUpstream
 
-
 # Each takes many seconds: it imports LiteLLM, builds the wheel, loads more models or sends hundreds of requests.
 SLOW = ("litellm", "listed_model", "test_the_wheel", "text_models", "optional_models", "no_orphans", "test_examples")
 
