@@ -129,7 +129,7 @@ class Facts:
             until = _taking_over(successor, fact) if successor else None
             if not whole and fact.until is not None and (until is None or until >= fact.until):
                 continue
-            holding = (each for each in rivals if each.current)
+            holding = (each for each in rivals if each.current and not fact.fact.ended)
             settled = replace(
                 fact,
                 current=not (successor or fact.fact.ended),

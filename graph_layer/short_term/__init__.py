@@ -2,7 +2,7 @@
 
 Clients resend their whole history, so none of it is stored, and no other conversation can recall it.
 
-head     the system prompt and the goal: all that comes before the model's first message
+head     the system prompt and the goal: all that comes before the model's first answer
 cut      the first message after the head that is kept
 step     a dropped message; a tool's result is named by its call
 window   a cut, and the blocks that were added since it was made

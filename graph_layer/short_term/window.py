@@ -54,7 +54,9 @@ class ShortTerm:
     def window(self, messages: Sequence[Message], added: Mapping[int, str], limit: Limit) -> Window:
         """`added` are the blocks of long-term memories, which count too."""
         sizes = [_tokens(each) + estimate_tokens(added.get(at, "")) for at, each in enumerate(messages)]
-        head = next((at for at, each in enumerate(messages) if each.role == "assistant"), len(messages))
+        # A chat may open with the assistant's greeting.
+        goal = next((at for at, each in enumerate(messages) if each.role == "user"), 0)
+        head = next((at for at in range(goal + 1, len(messages)) if messages[at].role == "assistant"), len(messages))
         if sum(sizes) <= limit.tokens or head >= len(messages) - 1:
             return Window()
         keys = list(_prefixes(messages, limit))[: -LOOKED_BACK - 1 : -1]
@@ -113,7 +115,7 @@ def _cut(messages: Sequence[Message], sizes: Sequence[int], head: int, after: in
     starts = [
         at
         for at in range(head, len(messages))
-        if messages[at].role == "assistant" and messages[at - 1].role != "assistant"
+        if messages[at].role == "assistant" and (at == head or messages[at - 1].role != "assistant")
     ]
     stride, reached = max(STRIDE * room, 1), 0
     for at in starts:

@@ -211,3 +211,8 @@ def test_a_conflict_or_a_missing_fact_can_prompt_a_question(stopped, upstream):
     proxy.remember("Actually my cat is called Tofu now.")
     assert list(proxy.facts().values()) == [False, True]
     assert proxy.api("GET", "/graph/stats")["results"][0]["semantic"]["open_conflicts"] == 0
+
+
+def test_an_ending_conflicts_with_no_later_value(proxy):
+    proxy.remember("I work at Norvik.", "I no longer work at Norvik.", "I work at Altum.")
+    assert proxy.health()["semantic"]["open_conflicts"] == 0

@@ -107,3 +107,9 @@ def test_a_step_that_is_too_large_is_still_sent_whole(proxy, upstream):
     last = step(9, "word " * 5_000)
     proxy.chat([*HEAD, *routine(5), *last], memory=LIMIT)
     assert upstream.last.body["messages"] == [*HEAD, *last]
+
+
+def test_the_goal_stays_after_a_greeting(proxy, upstream):
+    head = [assistant("How can I help?"), HEAD[1]]
+    proxy.chat([*head, *routine(60)], memory=LIMIT)
+    assert upstream.last.body["messages"][:2] == head and "call_1_0" not in sent(upstream)
