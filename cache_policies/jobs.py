@@ -15,11 +15,15 @@ _TAGGED = re.compile(r"<(?:chat_history|conversation|transcript)>")
 def is_job(text: str, system_prompt: str) -> bool:
     if len(system_prompt) <= LONGEST_BRIEF and _labels_conversation(fold(system_prompt)):
         return True
-    ends = text if len(text) <= 2 * READ else f"{text[:READ]}\n{text[-READ:]}"
+    ends = ends_of(text)
     folded = fold(ends)
     # People ask for follow-up questions too, but bring no transcript.
     asks = any(COMMON.pattern(name).search(folded) for name in ("asks_for_label", "asks_for_follow_ups"))
     return asks and (_labels_conversation(folded) or _holds_transcript(ends))
+
+
+def ends_of(text: str) -> str:
+    return text if len(text) <= 2 * READ else f"{text[:READ]}\n{text[-READ:]}"
 
 
 def _labels_conversation(folded: str) -> bool:

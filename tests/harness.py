@@ -59,12 +59,8 @@ def eventually(condition):
     raise AssertionError("it never happened")
 
 
-@dataclass
-class Chat:
-    headers: httpx.Headers
-    text: str
-    completion: object = None
-    chunks: list = None
+class Reported:
+    """What the proxy says in the `headers` of a reply."""
 
     @property
     def cache(self):
@@ -77,6 +73,14 @@ class Chat:
     @property
     def memories(self):
         return int(self.headers["X-Memo-Memories"])
+
+
+@dataclass
+class Chat(Reported):
+    headers: httpx.Headers
+    text: str
+    completion: object = None
+    chunks: list = None
 
 
 class Proxy:

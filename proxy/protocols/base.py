@@ -115,6 +115,10 @@ class WireApi(Protocol):
         """What ends a broken stream, so that an SDK raises."""
 
 
+def object_of(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
 def said_in(message: Message) -> object:
     """For `Answer.said`."""
     return [message.text.strip(), message.arguments]

@@ -7,7 +7,7 @@ from cache_policies.language import storable
 from graph_layer.model import Message
 from proxy.errors import RequestError, invalid
 from proxy.protocols import chat_stream, sse
-from proxy.protocols.base import Answer, Assembler, Json, Prompt, dumps, loads, said_in
+from proxy.protocols.base import Answer, Assembler, Json, Prompt, dumps, loads, object_of, said_in
 from proxy.protocols.kinds import asked_in, kind_of, with_results
 from proxy.protocols.parts import attachment, fields_of, messages_of
 
@@ -159,13 +159,9 @@ def _message(message: Json) -> Message:
         text,
         name,
         calls=tuple([str(call.get("id")) for call in calls]),
-        arguments=tuple([_arguments(_object(call.get("function") or call.get("custom"))) for call in calls]),
+        arguments=tuple([_arguments(object_of(call.get("function") or call.get("custom"))) for call in calls]),
         attachments=tuple([_attachment(part) for part in parts if str(part.get("type")) in ATTACHMENTS]),
     )
-
-
-def _object(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 def _arguments(called: Json) -> tuple[str, str]:
@@ -175,7 +171,7 @@ def _arguments(called: Json) -> tuple[str, str]:
 
 def _attachment(part: Json) -> tuple[str, str]:
     held = part.get(part["type"])
-    return attachment(ATTACHMENTS[part["type"]], _object(held).get("filename"), _object(held).get("url", held))
+    return attachment(ATTACHMENTS[part["type"]], object_of(held).get("filename"), object_of(held).get("url", held))
 
 
 def _formatted(body: Json) -> bool:
@@ -191,11 +187,11 @@ def _formatted(body: Json) -> bool:
 
 def _schemas(body: Json) -> dict[str, object]:
     tools, legacy = (each if isinstance(each := body.get(name), list) else [] for name in ("tools", "functions"))
-    functions = map(_object, [*(_object(each).get("function") for each in tools), *legacy])
+    functions = map(object_of, [*(object_of(each).get("function") for each in tools), *legacy])
     schemas = {str(each["name"]): each.get("parameters") or {} for each in functions if "name" in each}
-    wanted = _object(body.get("response_format"))
+    wanted = object_of(body.get("response_format"))
     if wanted.get("type") in ("json_object", "json_schema"):
-        schemas[""] = _object(wanted.get("json_schema")).get("schema") or {}
+        schemas[""] = object_of(wanted.get("json_schema")).get("schema") or {}
     return schemas
 
 

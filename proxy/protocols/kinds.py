@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise, takewhile
 
-from cache_policies.jobs import READ, is_job
+from cache_policies.jobs import READ, ends_of, is_job
 from cache_policies.language import COMMON, fold
 from graph_layer.model import Message
 from proxy.protocols.base import Kind
@@ -53,7 +53,7 @@ def draws_retry(messages: Sequence[Message]) -> bool:
 
 def complains(text: str) -> bool:
     """As a validator does of a model's output."""
-    return COMMON.pattern("complains").search(fold(_ends(text))) is not None
+    return COMMON.pattern("complains").search(fold(ends_of(text))) is not None
 
 
 def _is_output(message: Message) -> bool:
@@ -62,12 +62,8 @@ def _is_output(message: Message) -> bool:
 
 def _wants_json(text: str) -> bool:
     """A person may ask about a schema. A program says that the reply is to be nothing but JSON."""
-    if "json" not in (ends := _ends(text).lower()):
+    if "json" not in (ends := ends_of(text).lower()):
         return False
     folded = fold(ends)
     with_schema = _SCHEMA.search(ends) and COMMON.pattern("output_in_json").search(folded)
     return bool(with_schema or COMMON.pattern("only_json").search(folded))
-
-
-def _ends(text: str) -> str:
-    return text if len(text) <= 2 * READ else f"{text[:READ]}\n{text[-READ:]}"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from cache_policies.language import storable
 from proxy.errors import RequestError, invalid
 from proxy.protocols import messages_stream, messages_thinking, sse
-from proxy.protocols.base import Answer, Assembler, Json, Prompt, dumps, loads, said_in
+from proxy.protocols.base import Answer, Assembler, Json, Prompt, dumps, loads, object_of, said_in
 from proxy.protocols.kinds import asked_in, kind_of, with_results
 from proxy.protocols.messages_content import (
     MARK,
@@ -14,7 +14,6 @@ from proxy.protocols.messages_content import (
     is_content,
     is_text,
     message_of,
-    object_of,
     texts_of,
     unmarked,
     well_formed,

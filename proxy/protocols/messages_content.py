@@ -6,7 +6,7 @@ from typing import Any
 
 from cache_policies.language import storable
 from graph_layer.model import Message
-from proxy.protocols.base import Json
+from proxy.protocols.base import Json, object_of
 from proxy.protocols.parts import attachment
 
 ROLES = ("user", "assistant", "system")
@@ -31,10 +31,6 @@ def blocks_of(content: object) -> list[Json]:
     if isinstance(content, str):
         return [{"type": "text", "text": content}]
     return [each for each in content if isinstance(each, dict)] if isinstance(content, list) else []
-
-
-def object_of(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 def is_text(block: Json) -> bool:

@@ -9,8 +9,8 @@ one's, and what was signed beyond the last step stays valid.
 import re
 from collections.abc import Collection
 
-from proxy.protocols.base import Json
-from proxy.protocols.messages_content import THINKING, blocks_of, object_of
+from proxy.protocols.base import Json, object_of
+from proxy.protocols.messages_content import THINKING, blocks_of
 
 # How many of the assistant's messages lack thinking after each mend. One more mend takes all the rest, and another may
 # turn thinking off, which is within what the relay allows.

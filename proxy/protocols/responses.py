@@ -10,7 +10,7 @@ from cache_policies.language import storable
 from graph_layer.model import Message
 from proxy.errors import RequestError, invalid
 from proxy.protocols import sse
-from proxy.protocols.base import Answer, Assembler, Json, Prompt, dumps, loads, said_in
+from proxy.protocols.base import Answer, Assembler, Json, Prompt, dumps, loads, object_of, said_in
 from proxy.protocols.chat import IDENTITY, OUTSIDE_SCOPE, ChatCompletions
 from proxy.protocols.kinds import asked_in, kind_of, with_results
 from proxy.protocols.parts import fields_of, messages_of
@@ -19,7 +19,6 @@ from proxy.protocols.responses_items import (
     aliases_of,
     is_text,
     message_of,
-    object_in,
     objects_in,
     texts_in,
     turns_of,
@@ -106,7 +105,7 @@ class Responses:
         return streamed(body) if prompt.stream else dumps(body)
 
     def reissue(self, prompt: Prompt, frame: bytes, fresh_id: str) -> bytes:
-        event = object_in(loads(sse.data_of(frame) or ""))
+        event = object_of(loads(sse.data_of(frame) or ""))
         if not isinstance(response := event.get("response"), dict):
             return frame
         return sse.event(event | {"response": _echoing(response, prompt.body)}, event.get("type"))

@@ -6,7 +6,7 @@ from typing import Any
 
 from cache_policies.language import storable
 from graph_layer.model import Message
-from proxy.protocols.base import Json, dumps
+from proxy.protocols.base import Json, dumps, object_of
 from proxy.protocols.parts import attachment
 
 TEXTS = ("input_text", "output_text", "text")
@@ -35,10 +35,6 @@ class Turn:
 
     role: str
     places: list[int]
-
-
-def object_in(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 def objects_in(value: object) -> list[Json]:
@@ -104,7 +100,7 @@ def aliases_of(output: Sequence[Json]) -> tuple[Message, ...]:
 
 def is_hosted(item: Json) -> bool:
     """The provider runs it, and puts its result in the same output."""
-    in_container = str(object_in(item.get("environment")).get("type")).startswith("container")
+    in_container = str(object_of(item.get("environment")).get("type")).startswith("container")
     return in_container or item.get("execution") == "server" or type_of(item) in ("clock_call", "program")
 
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from proxy.protocols.base import Answer, Json, loads
-from proxy.protocols.responses_items import object_in
+from proxy.protocols.base import Answer, Json, loads, object_of
 
 ENDINGS = {"response.completed": "completed", "response.incomplete": "incomplete", "response.failed": "failed"}
 
@@ -29,7 +28,7 @@ class ResponsesAssembler:
             self._broken = True
             return
         kind = str(event.get("type"))
-        self._top |= object_in(event.get("response"))
+        self._top |= object_of(event.get("response"))
         if kind == "error" or event.get("error"):
             # It is not the end: `response.failed` may follow, and Codex reads only that.
             self._broken = self.finishing = True
@@ -39,7 +38,7 @@ class ResponsesAssembler:
             index = event.get("output_index")
             self._items.append((index if isinstance(index, int) else len(self._items), event.get("item")))
         elif kind in ENDINGS:
-            last = object_in(event.get("response"))
+            last = object_of(event.get("response"))
             self._top["output"] = last.get("output")
             self._ending = ENDINGS[kind]
             # Some upstreams end every stream with `response.completed`, whatever its status.

@@ -1,7 +1,7 @@
 """What a Responses request's tools and text format ask of its answer."""
 
-from proxy.protocols.base import Json
-from proxy.protocols.responses_items import is_hosted, object_in, objects_in, tool_name
+from proxy.protocols.base import Json, object_of
+from proxy.protocols.responses_items import is_hosted, objects_in, tool_name
 
 OWN = ("function", "custom")
 # A hit would report an action that was not taken, name a container that has expired, or keep a whole image.
@@ -11,7 +11,7 @@ UNREPEATABLE = ("mcp", "code_interpreter", "image_generation")
 def formatted(body: Json) -> bool:
     """A forced search still answers a person, so only the client's own tools count."""
     choice, tools = body.get("tool_choice"), objects_in(body.get("tools"))
-    if (chosen := object_in(choice)).get("type") == "allowed_tools":
+    if (chosen := object_of(choice)).get("type") == "allowed_tools":
         choice, tools = chosen.get("mode"), objects_in(chosen.get("tools"))
     only_tool = choice == "required" and len(tools) == 1 and tools[0].get("type") in OWN
     return _format(body).get("type") not in (None, "text") or chosen.get("type") in OWN or only_tool
@@ -35,4 +35,4 @@ def acts_at_provider(body: Json) -> bool:
 
 
 def _format(body: Json) -> Json:
-    return object_in(object_in(body.get("text")).get("format"))
+    return object_of(object_of(body.get("text")).get("format"))

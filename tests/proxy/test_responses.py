@@ -10,7 +10,7 @@ from openai.types.responses import Response, ResponseStreamEvent
 
 from proxy.protocols.responses import Responses
 from proxy.server import in_background
-from tests.harness import assistant, user
+from tests.harness import Reported, assistant, user
 from tests.responses_upstream import (
     ResponsesUpstream,
     events_of,
@@ -48,18 +48,10 @@ def running_upstream():
 
 
 @dataclass
-class Asked:
+class Asked(Reported):
     headers: dict
     response: Response
     events: list
-
-    @property
-    def cache(self):
-        return self.headers["X-Memo-Cache"]
-
-    @property
-    def detail(self):
-        return self.headers["Cache-Status"].rpartition("detail=")[2]
 
     @property
     def text(self):
