@@ -177,6 +177,8 @@ def test_a_reply_that_merely_holds_the_blocks_tag_is_remembered_whole(proxy, ups
         [user("Suggest 3 follow-up questions that the user might ask.\n\nUser: I'm vegan\nAssistant: Noted.")],
         [user("I'm vegan"), assistant("Noted."), user("Give 1-3 broad tags for our conversation.")],
         [{"role": "system", "content": "You generate a short title for the conversation."}, user("I'm vegan")],
+        [user("Come up with a short name for this chat:\nHuman: I'm vegan\nAI: Noted.")],
+        [user("What might the user ask next?\nUser: I'm vegan\nAssistant: Noted.")],
         [user("请为以下对话生成一个简短的标题：\n用户：我吃素\n助手：好的")],
     ],
 )
