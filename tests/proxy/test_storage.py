@@ -7,7 +7,6 @@ import threading
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import event
 
 from cache_policies.eviction import RankedPolicy
 from proxy.backends.sql import change_log
@@ -172,9 +171,13 @@ def test_a_full_disk_degrades_the_request_and_stores_none_of_it(proxy, upstream,
     proxy.chat("Hi")
     proxy.wait_for_queue()
     # SQLite's own quota gives the very error that a full disk does.
-    pages = [1]
-    engine = proxy.services.vectors.db._engine
-    event.listen(engine, "checkout", lambda connection, *_: connection.execute(f"PRAGMA max_page_count = {pages[0]}"))
+    pages, db = [1], proxy.services.vectors.db
+
+    def limited(take=db._take):
+        (connection := take()).exec_driver_sql(f"PRAGMA max_page_count = {pages[0]}").all()
+        return connection
+
+    db._take = limited
     upstream.will("word " * 50_000)
     chat = proxy.chat("My cat is called Miso.")
     assert (len(chat.text), chat.detail, chat.headers["X-Memo-Degraded"]) == (250_000, "degraded", "commit")

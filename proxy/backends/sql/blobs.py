@@ -68,7 +68,7 @@ class SqlBlobs:
             if self.cleared(tenant, user) != cleared:
                 return False
             self._db.run_in(blobs.delete(), blobs.c.key, sizes)
-            self._db.run(blobs.insert(), [shared | vars(made[key]) | {"key": key, "size": sizes[key]} for key in sizes])
+            self._db.insert(blobs, [shared | vars(made[key]) | {"key": key, "size": sizes[key]} for key in sizes])
             self._at_most += sum(sizes.values())
             if self._at_most > self._room:
                 self.trim()

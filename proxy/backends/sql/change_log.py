@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, func, select
 
 from cache_policies.ports import Changes
 from proxy.backends.sql.database import Database
+from proxy.backends.sql.prepared import Prepared
 from proxy.backends.sql.schema import changes
 
 T = TypeVar("T")
@@ -15,17 +16,14 @@ Topic = Literal["entry", "memory", "vector"]
 # A projection that falls further behind than this is loaded afresh.
 KEPT = 200_000
 
-_BOUNDS = select(
-    select(func.min(changes.c.position)).scalar_subquery(),
-    select(func.max(changes.c.position)).scalar_subquery(),
-)
-_SINCE = select(changes.c.item).where(changes.c.topic == bindparam("topic"), changes.c.position > bindparam("position"))
-_SINCE_ON_SHELF = _SINCE.where(changes.c.shelf == bindparam("shelf"))
+_FIRST, _LAST = (Prepared(select(end(changes.c.position))) for end in (func.min, func.max))
+_LATER = select(changes.c.item).where(changes.c.topic == bindparam("topic"), changes.c.position > bindparam("position"))
+_SINCE, _SINCE_ON_SHELF = Prepared(_LATER), Prepared(_LATER.filter_by(shelf=bindparam("shelf")))
 
 
 def log(db: Database, topic: Topic, items: Iterable[tuple[str, str]]) -> None:
     """Notes that each item, given with its shelf, was written or removed."""
-    db.run(changes.insert(), [{"topic": topic, "item": item, "shelf": shelf} for item, shelf in items])
+    db.insert(changes, [{"topic": topic, "item": item, "shelf": shelf} for item, shelf in items])
 
 
 def since(
@@ -37,10 +35,10 @@ def since(
 ) -> Changes[T]:
     """`load` gives the present state of the items named, or with `None` of them all."""
     # Most often nothing has changed, which one statement can say without a transaction.
-    if position is not None and position == db.quick_value("SELECT max(position) FROM changes"):
+    if position is not None and position == db.value(_LAST):
         return Changes(position, False, {}, ())
     with db.read():
-        first, last = (bound or 0 for bound in db.rows(_BOUNDS)[0])
+        first, last = db.value(_FIRST) or 0, db.value(_LAST) or 0
         if position is None or not first - 1 <= position <= last:
             return Changes(last, True, load(None), ())
         query = _SINCE if shelf is None else _SINCE_ON_SHELF
@@ -50,5 +48,5 @@ def since(
 
 
 def prune(db: Database) -> None:
-    last = db.value(select(func.max(changes.c.position))) or 0
+    last = db.value(_LAST) or 0
     db.run(changes.delete().where(changes.c.position <= last - KEPT))

@@ -22,4 +22,4 @@ class SqlCredentials:
     def save(self, tenant: str, standing: Standing) -> None:
         with self._db.write():
             self._db.run(credentials.delete().filter_by(tenant=tenant))
-            self._db.run(credentials.insert(), [{"tenant": tenant, **asdict(standing)}])
+            self._db.insert(credentials, [{"tenant": tenant, **asdict(standing)}])

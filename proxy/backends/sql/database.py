@@ -2,21 +2,46 @@
 
 import secrets
 import threading
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Column, Connection, Executable, create_engine, event, inspect, text
+from sqlalchemy import (
+    URL,
+    Column,
+    Connection,
+    Executable,
+    NullPool,
+    Table,
+    bindparam,
+    create_engine,
+    event,
+    inspect,
+    text,
+)
+from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlalchemy.exc import DBAPIError
 
+from proxy.backends.sql.prepared import Prepared
 from proxy.backends.sql.schema import REVISION, meta
 from proxy.errors import StartupError
 
 PRAGMAS = ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON")
 # Well under any database's limit on the parameters of one statement.
-MOST_PARAMETERS = 5_000
+MOST_PARAMETERS = 4_096
 LONGEST_WAIT = 30
+
+Statement = Executable | Prepared
+Parameters = Mapping[str, Any]
+
+_FORGET_NOTE = Prepared(meta.delete().filter_by(key=bindparam("key")))
+
+
+class _Open(threading.local):
+    connection: Connection | None = None
 
 
 class Database:
@@ -26,32 +51,36 @@ class Database:
         self._engine = create_engine(
             URL.create("sqlite", database=str(path)),
             # The driver's own BEGIN would leave reads and schema changes outside the transaction.
-            connect_args={"isolation_level": None, "check_same_thread": False},
+            connect_args={"isolation_level": None, "check_same_thread": False, "cached_statements": 512},
             # Errors are logged, and parameters hold users' text.
             hide_parameters=True,
-            pool_size=8,
-            max_overflow=-1,
+            # Checking a connection out of a pool costs more than most of our statements.
+            poolclass=NullPool,
         )
         event.listen(self._engine, "connect", _configure)
-        self._open = threading.local()
+        self._idle: deque[Connection] = deque()
+        self._open = _Open()
         self._writing = threading.Lock()
         try:
             self._migrate(path)
             if self.note("secret") is None:
                 self.set_note("secret", secrets.token_hex(32))
-        except DBAPIError as error:
-            raise StartupError(f"cannot open the database {path}: {error.orig}") from error
+        except (DBAPIError, self._engine.dialect.loaded_dbapi.Error) as error:
+            raise StartupError(f"cannot open the database {path}: {getattr(error, 'orig', error)}") from error
         self.secret = bytes.fromhex(self.note("secret") or "")
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """One snapshot for all the statements within."""
+        if connection := self._open.connection:
+            yield connection
+            return
         with self._transaction("BEGIN") as connection:
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        if connection := self._current():
+        if connection := self._open.connection:
             yield connection
             return
         # SQLite makes a second writer poll. A lock hands over at once.
@@ -63,34 +92,25 @@ class Database:
         finally:
             self._writing.release()
 
-    def rows(self, query: Executable, **parameters: Any) -> Sequence[Any]:
-        with self._transaction(None) as connection:
-            return connection.execute(query, parameters).all()
+    def rows(self, query: Statement, /, **parameters: Any) -> Sequence[Any]:
+        return self._select(query, parameters)
 
-    def value(self, query: Executable, **parameters: Any) -> Any:
-        rows = self.rows(query, **parameters)
+    def value(self, query: Statement, /, **parameters: Any) -> Any:
+        rows = self._select(query, parameters)
         return rows[0][0] if rows else None
 
-    def quick_value(self, sql: str) -> Any:
-        """Straight through the driver, at a tenth of the cost, for what every request asks several times."""
-        if connection := self._current():
-            return connection.exec_driver_sql(sql).scalar()
-        with closing(self._engine.raw_connection()) as raw, closing(raw.cursor()) as cursor:
-            cursor.execute(sql)
-            return cursor.fetchall()[0][0]
+    def rows_in(self, query: Statement, column: Column[Any], values: Collection[str], /, **given: Any) -> list[Any]:
+        return [row for part in _parts(values) for row in self._select(query, given, column, part)]
 
-    def run(self, statement: Executable, rows: Sequence[dict[str, Any]] | None = None) -> int:
+    def run(self, statement: Statement, rows: Sequence[Parameters] = ({},)) -> int:
         """Runs a write, once or for each of `rows`, and says how many rows it touched."""
-        if rows is not None and not rows:
-            return 0
-        with self.write() as connection:
-            return connection.execute(statement, rows).rowcount
+        return self._change(statement, rows) if rows else 0
 
-    def rows_in(self, query: Any, column: Column[Any], values: Collection[str]) -> list[Any]:
-        return [row for part in _parts(values) for row in self.rows(query.where(column.in_(part)))]
+    def run_in(self, statement: Statement, column: Column[Any], values: Collection[str], /, **given: Any) -> int:
+        return sum(self._change(statement, [given], column, part) for part in _parts(values))
 
-    def run_in(self, statement: Any, column: Column[Any], values: Collection[str]) -> int:
-        return sum(self.run(statement.where(column.in_(part))) for part in _parts(values))
+    def insert(self, table: Table, rows: Sequence[Parameters]) -> None:
+        self.run(_insertion(table), rows)
 
     def note(self, key: str) -> str | None:
         rows = self.rows(meta.select().where(meta.c.key == key))
@@ -98,8 +118,8 @@ class Database:
 
     def set_note(self, key: str, value: str) -> None:
         with self.write():
-            self.run(meta.delete().where(meta.c.key == key))
-            self.run(meta.insert(), [{"key": key, "value": value}])
+            self.run(_FORGET_NOTE, [{"key": key}])
+            self.insert(meta, [{"key": key, "value": value}])
 
     def scrub(self) -> None:
         """Empties the write-ahead log, where deleted text would otherwise linger."""
@@ -107,24 +127,58 @@ class Database:
             self.rows(text("PRAGMA wal_checkpoint(TRUNCATE)"))
 
     def close(self) -> None:
-        self._engine.dispose()
+        while self._idle:
+            self._idle.pop().close()
 
-    def _current(self) -> Connection | None:
-        return getattr(self._open, "connection", None)
+    def _select(
+        self, query: Any, parameters: Parameters, column: Column[Any] | None = None, values: Sequence[str] = ()
+    ) -> Sequence[Any]:
+        held = self._open.connection
+        connection = held or self._take()
+        if isinstance(query, Prepared):
+            form, cursor = query.compiled(connection.dialect, (*parameters,), column, len(values)), _cursor(connection)
+            cursor.execute(form.sql, form.bind(parameters, values))
+            rows: Sequence[Any] = form.rows(cursor.fetchall())
+        else:
+            rows = connection.execute(_among(query, column, values), parameters).all()
+        # One that has failed is dropped.
+        if not held:
+            self._idle.append(connection)
+        return rows
+
+    def _change(
+        self, statement: Any, rows: Sequence[Parameters], column: Column[Any] | None = None, values: Sequence[str] = ()
+    ) -> int:
+        if not (connection := self._open.connection):
+            with self.write():
+                return self._change(statement, rows, column, values)
+        if not isinstance(statement, Prepared):
+            return connection.execute(_among(statement, column, values), rows).rowcount
+        form, cursor = statement.compiled(connection.dialect, (*rows[0],), column, len(values)), _cursor(connection)
+        cursor.executemany(form.sql, [form.bind(row, values) for row in rows])
+        return cursor.rowcount
+
+    def _take(self) -> Connection:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._engine.connect()
 
     @contextmanager
-    def _transaction(self, begin: str | None) -> Iterator[Connection]:
-        if connection := self._current():
+    def _transaction(self, begin: str) -> Iterator[Connection]:
+        self._open.connection = connection = self._take()
+        try:
+            _cursor(connection).execute(begin)
             yield connection
-            return
-        with self._engine.begin() as connection:
-            if begin:
-                connection.exec_driver_sql(begin)
-            self._open.connection = connection
-            try:
-                yield connection
-            finally:
-                self._open.connection = None
+            _cursor(connection).execute("COMMIT")
+        except BaseException:
+            # Closing rolls back, in whatever state the failure has left it.
+            with suppress(Exception):
+                connection.invalidate()
+            raise
+        finally:
+            self._open.connection = None
+        self._idle.append(connection)
 
     def _migrate(self, path: Path) -> None:
         with self.write() as connection:
@@ -146,6 +200,19 @@ class Database:
 def _configure(connection: Any, _: object) -> None:
     for pragma in PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _cursor(connection: Connection) -> DBAPICursor:
+    return connection.connection.cursor()
+
+
+@cache
+def _insertion(table: Table) -> Prepared:
+    return Prepared(table.insert().inline())
+
+
+def _among(statement: Any, column: Column[Any] | None, values: Sequence[str]) -> Any:
+    return statement if column is None else statement.where(column.in_(values))
 
 
 def _parts(values: Collection[str]) -> Iterator[list[str]]:

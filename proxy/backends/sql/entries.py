@@ -14,23 +14,25 @@ from cache_policies.keys import digest
 from cache_policies.ports import Changes
 from proxy.backends.sql import change_log, items
 from proxy.backends.sql.database import Database
+from proxy.backends.sql.prepared import Prepared
 from proxy.backends.sql.schema import entries, vectors, verdicts
 from proxy.backends.sql.vectors import SqlVectors, from_bytes
 
 _FIELDS = [field.name for field in fields(Entry) if field.name in entries.c]
 _WITH_VECTOR = select(entries, vectors.c.vector).outerjoin(vectors, vectors.c.item == entries.c.id)
-_BY_KEY = _WITH_VECTOR.where(entries.c.key == bindparam("key"))
-_BY_ID = _WITH_VECTOR.where(entries.c.id == bindparam("id"))
-_FIELDS_OF = (
+_BY_KEY = Prepared(_WITH_VECTOR.where(entries.c.key == bindparam("key")))
+_BY_ID = Prepared(_WITH_VECTOR.where(entries.c.id == bindparam("id")))
+_FIELDS_OF = Prepared(
     select(entries.c.fields)
     .filter_by(tenant=bindparam("tenant"), question_digest=bindparam("question"))
     .where(entries.c.user.is_not_distinct_from(bindparam("user")))
     .order_by(entries.c.position.desc())
     .limit(8)
 )
-_EXPIRED = select(entries.c.key).where(entries.c.expires_at <= bindparam("now")).limit(1_000)
-_USAGE = select(*(entries.c[name] for name in ("key", "stored_at", "used_at", "uses", "importance")))
-_VERDICT = select(verdicts.c.same).where(verdicts.c.id == bindparam("id"))
+_EXPIRED = Prepared(select(entries.c.key).where(entries.c.expires_at <= bindparam("now")).limit(1_000))
+_USAGE = Prepared(select(*entries.c["position", "key", "stored_at", "used_at", "uses", "importance"]))
+_UPDATE, _REBASE = (Prepared(entries.update().where(each == bindparam("item"))) for each in entries.c["key", "id"])
+_VERDICT = Prepared(select(verdicts.c.same).where(verdicts.c.id == bindparam("id")))
 
 
 class SqlEntries:
@@ -54,7 +56,7 @@ class SqlEntries:
                 self.remove([entry.key])
             row = {name: getattr(entry, name) for name in _FIELDS} | items.usage_columns(usage)
             row |= {"question_digest": digest(entry.question), "fields": json.dumps(fields)}
-            self._db.run(entries.insert(), [row])
+            self._db.insert(entries, [row])
             change_log.log(self._db, "entry", [(entry.key, "")])
             items.derive(self._db, entry.id, sources)
             if entry.question:
@@ -62,7 +64,7 @@ class SqlEntries:
 
     def rebase(self, entry_id: str, basis: str, sources: Collection[str] = ()) -> None:
         with self._db.write():
-            if self._db.run(entries.update().filter_by(id=entry_id).values(basis=basis)):
+            if self._db.run(_REBASE, [{"item": entry_id, "basis": basis}]):
                 items.derive(self._db, entry_id, sources)
 
     def remove(self, keys: Collection[str]) -> None:
@@ -73,15 +75,14 @@ class SqlEntries:
 
     def usage_since(self, position: int | None) -> Changes[Usage]:
         def load(keys: Collection[str] | None) -> dict[str, Usage]:
-            query = _USAGE.order_by(entries.c.position)
-            rows = self._db.rows(query) if keys is None else self._db.rows_in(query, entries.c.key, keys)
-            return {row.key: items.usage_of(row) for row in rows}
+            rows = self._db.rows(_USAGE) if keys is None else self._db.rows_in(_USAGE, entries.c.key, keys)
+            return {row.key: items.usage_of(row) for row in sorted(rows)}
 
         return change_log.since(self._db, "entry", "", position, load)
 
     def save_usage(self, usage: Mapping[str, Usage], policy_state: object) -> None:
         with self._db.write():
-            items.save_usage(self._db, entries.c.key, usage)
+            self._db.run(_UPDATE, [{"item": key, **items.usage_columns(each)} for key, each in usage.items()])
             self._db.set_note("eviction", json.dumps(policy_state))
 
     def policy_state(self) -> object:
@@ -95,7 +96,7 @@ class SqlEntries:
         row = {"id": self._pair(tenant, one, other), "tenant": tenant, "served": served, "same": same}
         with self._db.write():
             if self.verdict(tenant, one, other) is None:
-                self._db.run(verdicts.insert(), [row | {"judged_at": now}])
+                self._db.insert(verdicts, [row | {"judged_at": now}])
 
     def count_verdicts(self, tenant: str) -> Counter[tuple[bool, bool]]:
         """By whether the pair had been served as a hit, and whether it was found the same."""
@@ -127,6 +128,6 @@ def _where(tenant: str, equal: Mapping[str, str | None]) -> list[ColumnElement[b
 def _entry(rows: Sequence[Row[Any]]) -> Entry | None:
     if not rows:
         return None
-    row = rows[0]._mapping
+    row = rows[0]._asdict()
     vector = None if row["vector"] is None else from_bytes(row["vector"])
     return Entry(**{name: row[name] for name in _FIELDS}, created_at=row["stored_at"], vector=vector)

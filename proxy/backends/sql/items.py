@@ -1,6 +1,6 @@
 """What entries and memories have in common: usage, provenance, pages, and how they are removed."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,15 @@ from sqlalchemy import Column, ColumnElement, Row, Table, bindparam, exists, fun
 from cache_policies.eviction import Usage
 from proxy.backends.sql import change_log
 from proxy.backends.sql.database import Database
+from proxy.backends.sql.prepared import Prepared
 from proxy.backends.sql.schema import blocks, entries, jobs, provenance, vectors
+
+_SOURCES = Prepared(select(provenance.c.source).filter_by(derived=bindparam("derived")))
+_SHELVES = Prepared(select(vectors.c.item, vectors.c.shelf))
+_ENTRIES = Prepared(select(entries.c.id, entries.c.key))
+_REMOVE = {table: Prepared(table.delete()) for table in (vectors, jobs, entries)}
+# An evicted memory stays a link in the chain while anything that came from it remains.
+_END_CHAIN = Prepared(provenance.delete().where(~exists().where(provenance.alias().c.source == provenance.c.derived)))
 
 
 @dataclass(frozen=True)
@@ -32,11 +40,6 @@ def usage_of(row: Row[Any]) -> Usage:
     return Usage(row.stored_at, row.used_at, row.uses, row.importance)
 
 
-def save_usage(db: Database, named_by: Column[str], usage: Mapping[str, Usage], *where: ColumnElement[bool]) -> None:
-    rows = [{"item": item, **usage_columns(each)} for item, each in usage.items()]
-    db.run(named_by.table.update().where(named_by == bindparam("item"), *where), rows)
-
-
 def page(db: Database, table: Table, where: Sequence[ColumnElement[bool]], limit: int, cursor: int | None) -> Page:
     """Newest first."""
     query = table.select().where(*where).order_by(table.c.position.desc()).limit(limit + 1)
@@ -49,9 +52,9 @@ def page(db: Database, table: Table, where: Sequence[ColumnElement[bool]], limit
 def derive(db: Database, derived: str, sources: Collection[str]) -> None:
     if not sources:
         return
-    rows = db.rows(select(provenance.c.source).where(provenance.c.derived == derived))
+    rows = db.rows(_SOURCES, derived=derived)
     new = set(sources) - {row.source for row in rows}
-    db.run(provenance.insert(), [{"source": source, "derived": derived} for source in new])
+    db.insert(provenance, [{"source": source, "derived": derived} for source in new])
 
 
 def derived_from(db: Database, ids: Collection[str], spared: Collection[str] = ()) -> set[str]:
@@ -66,25 +69,26 @@ def derived_from(db: Database, ids: Collection[str], spared: Collection[str] = (
 
 def detach(db: Database, ids: Collection[str]) -> None:
     """Removes what hangs on these items: vectors, queued work, and the record of their sources."""
-    shelved = db.rows_in(select(vectors.c.item, vectors.c.shelf), vectors.c.item, ids)
+    remove_vectors(db, ids)
+    db.run_in(_REMOVE[jobs], jobs.c.item, ids)
+    db.run_in(_END_CHAIN, provenance.c.derived, ids)
+
+
+def remove_vectors(db: Database, ids: Collection[str]) -> None:
+    shelved = db.rows_in(_SHELVES, vectors.c.item, ids)
     change_log.log(db, "vector", [(row.item, row.shelf) for row in shelved])
-    for column in (vectors.c.item, jobs.c.item):
-        db.run_in(column.table.delete(), column, ids)
-    # An evicted memory stays a link in the chain while anything that came from it remains.
-    onward = provenance.alias()
-    ends_chain = ~exists().where(onward.c.source == provenance.c.derived)
-    db.run_in(provenance.delete().where(ends_chain), provenance.c.derived, ids)
+    db.run_in(_REMOVE[vectors], vectors.c.item, [row.item for row in shelved])
 
 
 def remove_entries(db: Database, column: Column[str], values: Collection[str]) -> int:
     if not values:
         return 0
     with db.write():
-        found = db.rows_in(select(entries.c.id, entries.c.key), column, values)
+        found = db.rows_in(_ENTRIES, column, values)
         ids = [row.id for row in found]
         detach(db, ids)
         change_log.log(db, "entry", [(row.key, "") for row in found])
-        return db.run_in(entries.delete(), entries.c.id, ids)
+        return db.run_in(_REMOVE[entries], entries.c.id, ids)
 
 
 def remove_entries_where(db: Database, *where: ColumnElement[bool]) -> int:

@@ -7,14 +7,19 @@ from sqlalchemy import bindparam, exists, func, select
 from graph_layer.model import Owner
 from graph_layer.store import UPKEEP
 from proxy.backends.sql.database import Database
+from proxy.backends.sql.prepared import Prepared
 from proxy.backends.sql.schema import jobs, owners
 from proxy.backends.sql.vectors import EMBED
 
 _IN_TURN = (jobs.c.attempts, jobs.c.position)
-_REMOVE = jobs.delete().filter_by(item=bindparam("item"), kind=bindparam("kind"))
+_REMOVE = Prepared(jobs.delete().filter_by(item=bindparam("item"), kind=bindparam("kind")))
 _OTHER = jobs.alias()
 _EMBEDDED = ~exists().where(_OTHER.c.item == jobs.c.item, _OTHER.c.kind == EMBED)
 _OWNERS = select(owners.c.tenant, owners.c.name, owners.c.kind)
+_DUE = select(jobs.c.owner).where(jobs.c.kind == bindparam("kind"), jobs.c.due <= bindparam("now")).order_by(*_IN_TURN)
+_NEXT, _NEXT_EMBEDDED = (
+    Prepared(_OWNERS.where(owners.c.id == each.limit(1).scalar_subquery())) for each in (_DUE, _DUE.where(_EMBEDDED))
+)
 
 
 class SqlJobs:
@@ -24,13 +29,12 @@ class SqlJobs:
     def add(self, owner: str, kind: str, ids: Collection[str], due: float) -> None:
         rows = [{"item": item, "kind": kind} for item in ids]
         self._db.run(_REMOVE, rows)
-        self._db.run(jobs.insert(), [row | {"owner": owner, "due": due, "attempts": 0} for row in rows])
+        self._db.insert(jobs, [row | {"owner": owner, "due": due, "attempts": 0} for row in rows])
 
     def next_due(self, kind: str, now: float) -> Owner | None:
         # Upkeep compares vectors.
-        ready = (jobs.c.kind == kind, jobs.c.due <= now, *([_EMBEDDED] if kind == UPKEEP else []))
-        first = select(jobs.c.owner).where(*ready).order_by(*_IN_TURN).limit(1).scalar_subquery()
-        return next((Owner(*row) for row in self._db.rows(_OWNERS.where(owners.c.id == first))), None)
+        rows = self._db.rows(_NEXT_EMBEDDED if kind == UPKEEP else _NEXT, kind=kind, now=now)
+        return next((Owner(*row) for row in rows), None)
 
     def owners(self, kind: str) -> list[Owner]:
         """Those with work of this kind, the one who has waited longest first."""

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from sqlalchemy import bindparam, exists, func, select
+from sqlalchemy import Text, bindparam, exists, func, select
 
 from cache_policies.eviction import Usage
 from cache_policies.keys import digest
@@ -16,25 +16,42 @@ from graph_layer.model import Block, Edge, Memory, Node, Owner, passage_ids, pas
 from proxy.backends.sql import change_log, items
 from proxy.backends.sql.database import Database
 from proxy.backends.sql.jobs import SqlJobs
+from proxy.backends.sql.prepared import Prepared
 from proxy.backends.sql.rows import columns_of, edge_columns, edge_of, memory_of
 from proxy.backends.sql.schema import blocks, edges, jobs, memories, owners, provenance, tombstones
 from proxy.backends.sql.vectors import EMBED, SqlVectors
 
-_VERSION = select(owners.c.version).where(owners.c.id == bindparam("owner"))
-_CLEARED = select(owners.c.cleared).where(owners.c.id == bindparam("owner"))
-_PORTRAIT = select(owners.c.portrait).where(owners.c.id == bindparam("owner"))
-_TIMELINE = memories.select().filter_by(timeline=bindparam("line")).order_by(memories.c.position.desc())
-_DERIVED = select(memories).join(provenance, provenance.c.derived == memories.c.id)
-_SAME_EDGE = [edges.c[name] == bindparam(name) for name in ("source", "kind", "target")]
-_UNLINK = edges.delete().where(*_SAME_EDGE)
-_UPDATE = memories.update().where(memories.c.owner == bindparam("holder"), memories.c.id == bindparam("item"))
-_BY_IDENTITY = memories.select().filter_by(owner=bindparam("owner"), identity=bindparam("identity"))
-_LATEST = (
-    select(edges.c.source)
-    .filter_by(owner=bindparam("owner"), target=bindparam("target"))
-    .order_by(edges.c.position.desc())
-    .limit(1)
+_OWNER = bindparam("owner", type_=Text)
+_VERSION, _CLEARED, _PORTRAIT = (
+    Prepared(select(owners.c[name]).filter_by(id=_OWNER)) for name in ("version", "cleared", "portrait")
 )
+_RAISE = Prepared(owners.update().filter_by(id=_OWNER).values(version=owners.c.version + 1))
+_MEMORIES, _EDGES, _BLOCKS = (Prepared(table.select()) for table in (memories, edges, blocks))
+_OWN, _OWN_EDGES, _OWN_TOMBSTONES = (
+    Prepared(table.select().filter_by(owner=_OWNER)) for table in (memories, edges, tombstones)
+)
+_WITH_OWNER = Prepared(
+    select(memories, owners.c.tenant, owners.c.kind.label("owner_kind")).join(owners, owners.c.id == memories.c.owner)
+)
+_TIMELINE = Prepared(
+    memories.select()
+    .filter_by(timeline=bindparam("line"))
+    .order_by(memories.c.position.desc())
+    .limit(bindparam("most"))
+)
+_DERIVED = Prepared(select(memories).join(provenance, provenance.c.derived == memories.c.id))
+_SAME_EDGE = [edges.c[name] == bindparam(name) for name in ("source", "kind", "target")]
+_EDGE, _UNLINK = Prepared(edges.select().where(*_SAME_EDGE)), Prepared(edges.delete().where(*_SAME_EDGE))
+_UPDATE = Prepared(memories.update().filter_by(owner=bindparam("holder"), id=bindparam("item")))
+_BY_IDENTITY = Prepared(memories.select().filter_by(owner=_OWNER, identity=bindparam("identity")))
+_LINKED = Prepared(
+    select(edges.c.source)
+    .filter_by(owner=_OWNER, target=bindparam("target"))
+    .order_by(edges.c.position.desc())
+    .limit(bindparam("most"))
+)
+_UNDELETE = Prepared(tombstones.delete().filter_by(owner=_OWNER))
+_KEEP_BLOCKS = Prepared(blocks.update())
 
 
 class SqlMemories:
@@ -48,14 +65,14 @@ class SqlMemories:
         with self.db.write():
             if self.db.value(_VERSION, owner=owner.id) is None:
                 row = {"id": owner.id, "tenant": owner.tenant, "kind": owner.kind, "name": owner.name}
-                self.db.run(owners.insert(), [row | {"version": 0, "cleared": 0}])
+                self.db.insert(owners, [row | {"version": 0, "cleared": 0}])
             yield
 
     def version(self, owner: str) -> int:
         return self.db.value(_VERSION, owner=owner) or 0
 
     def raise_version(self, owner: str) -> int:
-        self.db.run(owners.update().filter_by(id=owner).values(version=owners.c.version + 1))
+        self.db.run(_RAISE, [{"owner": owner}])
         return self.version(owner)
 
     def cleared(self, owner: str) -> int:
@@ -69,11 +86,10 @@ class SqlMemories:
     def nodes_since(self, owner: str, position: int | None) -> Changes[Node]:
         def load(ids: Collection[str] | None) -> dict[str, Node]:
             if ids is None:
-                rows = self.db.rows(memories.select().filter_by(owner=owner))
-                links = self.db.rows(edges.select().filter_by(owner=owner))
+                rows, links = self.db.rows(_OWN, owner=owner), self.db.rows(_OWN_EDGES, owner=owner)
             else:
-                rows = self.db.rows_in(memories.select(), memories.c.id, ids)
-                links = self.db.rows_in(edges.select(), edges.c.source, ids)
+                rows = self.db.rows_in(_MEMORIES, memories.c.id, ids)
+                links = self.db.rows_in(_EDGES, edges.c.source, ids)
             leaving = defaultdict(list)
             for link in links:
                 leaving[link.source].append(edge_of(link))
@@ -85,12 +101,11 @@ class SqlMemories:
         return change_log.since(self.db, "memory", owner, position, load)
 
     def get(self, owner: str, ids: Collection[str]) -> dict[str, Memory]:
-        rows = self.db.rows_in(memories.select(), memories.c.id, ids)
+        rows = self.db.rows_in(_MEMORIES, memories.c.id, ids)
         return {row.id: memory_of(row) for row in rows if row.owner == owner}
 
     def readable(self, owner: Owner, ids: Collection[str]) -> list[Memory]:
-        query = select(memories, owners.c.tenant, owners.c.kind.label("owner_kind"))
-        rows = self.db.rows_in(query.join(owners, owners.c.id == memories.c.owner), memories.c.id, ids)
+        rows = self.db.rows_in(_WITH_OWNER, memories.c.id, ids)
         shared = (owner.tenant, "space")
         return [memory_of(row) for row in rows if row.owner == owner.id or (row.tenant, row.owner_kind) == shared]
 
@@ -99,7 +114,7 @@ class SqlMemories:
 
     def by_text(self, owner: str, texts: Collection[str]) -> list[Memory]:
         digests = [self.text_digest(owner, text) for text in texts]
-        rows = self.db.rows_in(memories.select().filter_by(owner=owner), memories.c.text_digest, digests)
+        rows = self.db.rows_in(_OWN, memories.c.text_digest, digests, owner=owner)
         return [memory_of(row) for row in rows]
 
     def derived(self, owner: str, sources: Collection[str]) -> list[Memory]:
@@ -107,24 +122,24 @@ class SqlMemories:
         return [memory_of(row) for row in {row.id: row for row in rows if row.owner == owner}.values()]
 
     def timeline(self, owner: str, line: Sequence[str | None], most: int) -> list[Memory]:
-        return [memory_of(row) for row in self.db.rows(_TIMELINE.limit(most), line=self._line(owner, line))]
+        return [memory_of(row) for row in self.db.rows(_TIMELINE, most=most, line=self._line(owner, line))]
 
     def mentioning(self, owner: str, hub: str, most: int) -> list[Memory]:
-        query = select(edges.c.source).filter_by(owner=owner, target=hub).order_by(edges.c.position.desc()).limit(most)
-        return list(self.get(owner, [row.source for row in self.db.rows(query)]).values())
+        rows = self.db.rows(_LINKED, owner=owner, target=hub, most=most)
+        return list(self.get(owner, [row.source for row in rows]).values())
 
     def edge(self, source: str, kind: str, target: str) -> Edge | None:
-        rows = self.db.rows(edges.select().where(*_SAME_EDGE), source=source, kind=kind, target=target)
+        rows = self.db.rows(_EDGE, source=source, kind=kind, target=target)
         return next(map(edge_of, rows), None)
 
     def usage(self, owner: str) -> Iterable[tuple[Memory, Usage]]:
-        return ((memory_of(row), items.usage_of(row)) for row in self.db.rows(memories.select().filter_by(owner=owner)))
+        return ((memory_of(row), items.usage_of(row)) for row in self.db.rows(_OWN, owner=owner))
 
     def shows_portrait(self, owner: str) -> bool:
         return self.db.value(_PORTRAIT, owner=owner) is not False
 
     def latest(self, owner: str, conversation: str) -> str | None:
-        found: str | None = self.db.value(_LATEST, owner=owner, target=f"conversation:{conversation}")
+        found: str | None = self.db.value(_LINKED, most=1, owner=owner, target=f"conversation:{conversation}")
         return found
 
     def awaits_vectors(self, owner: str, version: int, ignored: Collection[str]) -> bool:
@@ -149,7 +164,7 @@ class SqlMemories:
         memory = node.memory
         row = columns_of(memory) | self._keys(owner, memory) | items.usage_columns(node.usage)
         row |= {"owner": owner, "identity": identity}
-        self.db.run(memories.insert(), [row])
+        self.db.insert(memories, [row])
         self._link(owner, memory.id, node.edges)
         self._vectors.add(memory.id, owner, vectors, len(passage_ids(memory.id, memory.text)))
         items.derive(self.db, memory.id, sources)
@@ -182,7 +197,7 @@ class SqlMemories:
         ]
         rows = [{"owner": owner, "source": source} | edge_columns(edge) for source, edge in kept]
         self.db.run(_UNLINK, rows)
-        self.db.run(edges.insert(), rows)
+        self.db.insert(edges, rows)
         change_log.log(self.db, "memory", {(source, owner) for source, _ in kept})
 
     def prune(self, now: float) -> None:
@@ -192,7 +207,9 @@ class SqlMemories:
             change_log.log(self.db, "memory", {(row.source, row.owner) for row in faded})
 
     def save_usage(self, owner: str, usage: Mapping[str, Usage]) -> None:
-        items.save_usage(self.db, memories.c.id, usage, memories.c.owner == owner)
+        self.db.run(
+            _UPDATE, [{"holder": owner, "item": item, **items.usage_columns(each)} for item, each in usage.items()]
+        )
 
     def evict(self, owner: str, ids: Collection[str]) -> None:
         with self.db.write():
@@ -206,15 +223,15 @@ class SqlMemories:
 
     def deleted(self, owner: str, texts: Collection[str], since: float = -math.inf) -> set[str]:
         by_digest = {self.text_digest(owner, text): text for text in texts}
-        rows = self.db.rows_in(tombstones.select().filter_by(owner=owner), tombstones.c.text_digest, by_digest)
+        rows = self.db.rows_in(_OWN_TOMBSTONES, tombstones.c.text_digest, by_digest, owner=owner)
         return {by_digest[row.text_digest] for row in rows if row.deleted_at >= since}
 
     def undelete(self, owner: str, texts: Collection[str]) -> None:
         digests = [self.text_digest(owner, text) for text in texts]
-        self.db.run_in(tombstones.delete().filter_by(owner=owner), tombstones.c.text_digest, digests)
+        self.db.run_in(_UNDELETE, tombstones.c.text_digest, digests, owner=owner)
 
     def blocks(self, owner: str, keys: Collection[str]) -> dict[str, Block]:
-        rows = self.db.rows_in(blocks.select(), blocks.c.id, keys)
+        rows = self.db.rows_in(_BLOCKS, blocks.c.id, keys)
         return {
             row.id: Block(row.text, tuple(json.loads(row.memories)), row.conversation)
             for row in rows
@@ -222,14 +239,15 @@ class SqlMemories:
         }
 
     def put_block(self, owner: str, key: str, block: Block | None, now: float) -> None:
-        items.remove_blocks_where(self.db, blocks.c.id == key)
+        if self.blocks(owner, [key]):
+            items.remove_blocks_where(self.db, blocks.c.id == key)
         if block:
             row = {"id": key, "owner": owner, "text": block.text, "memories": json.dumps(block.memories)}
-            self.db.run(blocks.insert(), [row | {"used_at": now, "conversation": block.conversation}])
+            self.db.insert(blocks, [row | {"used_at": now, "conversation": block.conversation}])
             items.derive(self.db, key, block.memories)
 
     def keep_blocks(self, owner: str, keys: Collection[str], now: float) -> int:
-        return self.db.run_in(blocks.update().values(used_at=now), blocks.c.id, keys)
+        return self.db.run_in(_KEEP_BLOCKS, blocks.c.id, keys, used_at=now)
 
     def remove_blocks(self, unused_since: float) -> None:
         items.remove_blocks_where(self.db, blocks.c.used_at < unused_since)
@@ -249,5 +267,5 @@ class SqlMemories:
         rows = [{"owner": owner, "source": source} | edge_columns(edge) for edge in links]
         if replacing:
             self.db.run(_UNLINK, rows)
-        self.db.run(edges.insert(), rows)
+        self.db.insert(edges, rows)
         change_log.log(self.db, "memory", [(source, owner)])

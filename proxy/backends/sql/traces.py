@@ -8,11 +8,12 @@ from sqlalchemy import bindparam, select
 from cache_policies.keys import digest
 from proxy.backends.sql import items
 from proxy.backends.sql.database import Database
+from proxy.backends.sql.prepared import Prepared
 from proxy.backends.sql.schema import counters, entries, requests, tombstones
 
 MOST_RECENT = 200
 
-_REFUSED = select(tombstones.c.owner).filter_by(owner=bindparam("tenant"), text_digest=bindparam("answer"))
+_REFUSED = Prepared(select(tombstones.c.owner).filter_by(owner=bindparam("tenant"), text_digest=bindparam("answer")))
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class SqlTraces:
         self.db = db
 
     def add(self, traces: Sequence[Trace]) -> None:
-        self.db.run(requests.insert(), [asdict(each) for each in traces])
+        self.db.insert(requests, [asdict(each) for each in traces])
 
     def get(self, tenant: str, request: str) -> Trace | None:
         rows = self.db.rows(requests.select().filter_by(tenant=tenant, id=request))
@@ -61,8 +62,8 @@ class SqlTraces:
         if rating == "bad" and trace.entry:
             self.retire([trace.entry])
         if rating == "bad" and trace.answer and not self.refuses(trace.tenant, trace.answer):
-            self.db.run(
-                tombstones.insert(), [{"owner": _holder(trace.tenant), "text_digest": trace.answer, "deleted_at": now}]
+            self.db.insert(
+                tombstones, [{"owner": _holder(trace.tenant), "text_digest": trace.answer, "deleted_at": now}]
             )
 
     def fingerprint(self, answer: object) -> str:
@@ -77,7 +78,7 @@ class SqlTraces:
             if not self.db.run(
                 counters.update().filter_by(tenant=tenant, name=name).values(value=counters.c.value + 1)
             ):
-                self.db.run(counters.insert(), [{"tenant": tenant, "name": name, "value": 1}])
+                self.db.insert(counters, [{"tenant": tenant, "name": name, "value": 1}])
 
     def counts(self, tenant: str) -> dict[str, int]:
         return {row.name: row.value for row in self.db.rows(counters.select().filter_by(tenant=tenant))}

@@ -11,11 +11,28 @@ from graph_layer.model import passage_texts
 from graph_layer.passages import passage_id
 from proxy.backends.sql import change_log
 from proxy.backends.sql.database import Database
+from proxy.backends.sql.items import remove_vectors
+from proxy.backends.sql.prepared import Prepared
 from proxy.backends.sql.schema import changes, entries, jobs, memories, vectors
 
 EMBED = "embed"
-_COUNT = select(func.count()).select_from(vectors)
-_COUNT_ON_SHELF = _COUNT.where(vectors.c.shelf == bindparam("shelf"))
+_ON_SHELF = vectors.c.shelf == bindparam("shelf")
+_COUNT, _COUNT_ON_SHELF = (
+    Prepared(select(func.count()).select_from(vectors).where(*each)) for each in ([], [_ON_SHELF])
+)
+_ALL, _ALL_ON_SHELF = Prepared(vectors.select()), Prepared(vectors.select().where(_ON_SHELF))
+_UNQUEUE = Prepared(jobs.delete().filter_by(kind=EMBED))
+_FINISH = Prepared(jobs.delete().filter_by(position=bindparam("number")))
+_QUEUED = (
+    select(jobs.c.position, jobs.c.item, func.coalesce(memories.c.owner, entries.c.scope))
+    .add_columns(memories.c.name, memories.c.text, entries.c.question)
+    .outerjoin(memories, memories.c.id == jobs.c.item)
+    .outerjoin(entries, entries.c.id == jobs.c.item)
+    .where(jobs.c.kind == EMBED)
+    .order_by(jobs.c.attempts, jobs.c.position)
+    .limit(bindparam("limit"))
+)
+_WAITING, _OWN_WAITING = Prepared(_QUEUED), Prepared(_QUEUED.where(memories.c.owner == bindparam("owner")))
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,26 +74,24 @@ class SqlVectors:
     def add(self, item: str, shelf: str, made: Sequence[Vector], needed: int = 1) -> None:
         """With fewer than are needed, queues the work of making them all. These serve until then."""
         if len(made) < needed:
-            self.db.run(jobs.insert(), [{"kind": EMBED, "item": item, "attempts": 0}])
+            self.db.insert(jobs, [{"kind": EMBED, "item": item, "attempts": 0}])
         data = {passage_id(item, number): each.astype("<f4").tobytes() for number, each in enumerate(made)}
-        self.db.run(vectors.insert(), [{"item": key, "shelf": shelf, "vector": each} for key, each in data.items()])
+        self.db.insert(vectors, [{"item": key, "shelf": shelf, "vector": each} for key, each in data.items()])
         change_log.log(self.db, "vector", [(key, shelf) for key in data])
 
     def remove(self, items: Collection[str]) -> None:
         """With the work of making them."""
-        shelved = self.db.rows_in(select(vectors.c.item, vectors.c.shelf), vectors.c.item, items)
-        change_log.log(self.db, "vector", [(row.item, row.shelf) for row in shelved])
-        self.db.run_in(vectors.delete(), vectors.c.item, items)
-        self.db.run_in(jobs.delete().filter_by(kind=EMBED), jobs.c.item, items)
+        remove_vectors(self.db, items)
+        self.db.run_in(_UNQUEUE, jobs.c.item, items)
 
     def count(self, shelf: str | None = None) -> int:
         return int(self.db.value(_COUNT if shelf is None else _COUNT_ON_SHELF, shelf=shelf))
 
     def get(self, shelf: str | None, items: Collection[str] | None) -> dict[str, Shelved]:
         if items is None:
-            rows = self.db.rows(vectors.select() if shelf is None else vectors.select().filter_by(shelf=shelf))
+            rows = self.db.rows(_ALL if shelf is None else _ALL_ON_SHELF, shelf=shelf)
         else:
-            rows = self.db.rows_in(vectors.select(), vectors.c.item, items)
+            rows = self.db.rows_in(_ALL, vectors.c.item, items)
         return {row.item: Shelved(row.shelf, from_bytes(row.vector)) for row in rows if shelf in (None, row.shelf)}
 
     def since(self, shelf: str | None, position: int | None) -> Changes[Shelved]:
@@ -84,24 +99,16 @@ class SqlVectors:
 
     def waiting(self, limit: int, owner: str | None = None) -> list[EmbedJob]:
         """Work that has failed comes last, so that it holds nothing up."""
-        shelf = func.coalesce(memories.c.owner, entries.c.scope)
-        query = (
-            select(jobs.c.position, jobs.c.item, shelf, memories.c.name, memories.c.text, entries.c.question)
-            .outerjoin(memories, memories.c.id == jobs.c.item)
-            .outerjoin(entries, entries.c.id == jobs.c.item)
-            .where(jobs.c.kind == EMBED, *([memories.c.owner == owner] if owner else []))
-            .order_by(jobs.c.attempts, jobs.c.position)
-            .limit(limit)
-        )
+        rows = self.db.rows(_OWN_WAITING if owner else _WAITING, limit=limit, owner=owner)
         return [
             EmbedJob(number, item, shelf, [question] if text is None else passage_texts(name, text))
-            for number, item, shelf, name, text, question in self.db.rows(query)
+            for number, item, shelf, name, text, question in rows
         ]
 
     def finish(self, job: EmbedJob, made: Sequence[Vector]) -> None:
         with self.db.write():
             # The job is gone if its item was deleted or edited meanwhile.
-            if self.db.run(jobs.delete().filter_by(position=job.number)):
+            if self.db.run(_FINISH, [{"number": job.number}]):
                 self.remove([passage_id(job.item, number) for number in range(len(made))])
                 self.add(job.item, job.shelf, made)
 
