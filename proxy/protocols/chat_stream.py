@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from proxy.protocols.base import Answer, Json, loads
+from proxy.protocols.base import Answer, Json, loads, object_of
 
 DONE = "[DONE]"
 LAST_FRAME = f"data: {DONE}\n\n".encode()
 # Strings that a provider may repeat in each chunk. All others are fragments.
 REPEATED = ("role", "id", "type", "name", "format")
+# What a choice has in fragments, beside its delta.
+GROWING = ("logprobs", "token_ids")
 # Random padding, which differs in each chunk.
 PADDING = "obfuscation"
 
@@ -53,10 +55,9 @@ class ChatAssembler:
         for part in chunk.get("choices") or ():
             index = int(part.get("index") or 0)
             choice = self._choices.setdefault(index, {"index": index, "message": {}})
-            _overwrite(choice, part, but=("delta", "logprobs", "message"))
+            _overwrite(choice, part, but=("delta", "message", *GROWING))
             _extend(choice["message"], part.get("delta") or {})
-            if "logprobs" in part:
-                _extend(choice, {"logprobs": part["logprobs"]})
+            _extend(choice, _growing(part))
 
 
 def chunks(body: Json, with_usage: bool) -> Iterator[Json]:
@@ -70,13 +71,17 @@ def chunks(body: Json, with_usage: bool) -> Iterator[Json]:
         # The role goes alone: the OpenAI SDK counts a first chunk's log probabilities twice.
         parts = [{"delta": {"role": message.pop("role")}}]
         calls = message.pop("tool_calls") if message.get("tool_calls") else []
-        parts.append({"delta": message} | {name: choice[name] for name in ("logprobs",) if name in choice})
+        parts.append({"delta": message} | _growing(choice))
         parts += [{"delta": {"tool_calls": [call | {"index": index}]}} for index, call in enumerate(calls)]
-        parts.append({name: value for name, value in choice.items() if name not in ("message", "logprobs")})
+        parts.append({name: value for name, value in choice.items() if name not in ("delta", "message", *GROWING)})
         for part in parts:
             yield top | {"choices": [blank | {"delta": {}} | part]}
     if with_usage:
         yield top | {"choices": [], "usage": body["usage"]}
+
+
+def _growing(choice: Json) -> Json:
+    return {name: choice[name] for name in GROWING if name in choice}
 
 
 def _overwrite(whole: Json, part: Json, but: tuple[str, ...]) -> None:
@@ -107,12 +112,11 @@ def _extend(whole: Json, delta: Json) -> None:
 
 
 def _extend_list(whole: list[Any], item: Any, calls: bool) -> None:
-    """An item with an index continues the last one with that index, unless its id says that it is another."""
+    """An item with an index continues the last one with that index, unless it is plainly another."""
     if isinstance(item, dict) and (calls or "index" in item):
         for known in reversed(whole):
             if known.get("index") == item.get("index"):
-                another = item.get("id") and known.get("id") and item["id"] != known["id"]
-                if not another and item.get("type") in (None, "", known.get("type", item.get("type"))):
+                if not _is_another(known, item):
                     _extend(known, item)
                     return
                 break
@@ -120,6 +124,15 @@ def _extend_list(whole: list[Any], item: Any, calls: bool) -> None:
         whole[-1]["text"] += item["text"]
         return
     whole.append(item)
+
+
+def _is_another(known: Json, item: Json) -> bool:
+    if any(item.get(name) and known.get(name) and item[name] != known[name] for name in ("id", "type")):
+        return True
+    # Some providers send each call whole, with neither an id nor an index of its own.
+    earlier, later = object_of(known.get("function")), object_of(item.get("function"))
+    begins = not item.get("id") and later.get("name") and later.get("arguments")
+    return bool(begins) and isinstance(loads(earlier.get("arguments") or ""), dict)
 
 
 def _is_bare_text(part: Any) -> bool:

@@ -1,6 +1,7 @@
 """Server-sent events, cut at their boundaries and otherwise left as they came."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import AsyncIterable, AsyncIterator
 
 from proxy.protocols.base import dumps
@@ -24,7 +25,8 @@ async def frames(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
 
 def data_of(frame: bytes) -> str | None:
     """`None` for a frame with no data, such as a comment."""
-    lines = [line[5:].removeprefix(b" ") for line in frame.splitlines() if line.startswith(b"data:")]
+    fields = frame.removeprefix(BOM_UTF8).splitlines()
+    lines = [line[5:].removeprefix(b" ") for line in fields if line.startswith(b"data:")]
     return b"\n".join(lines).decode(errors="replace") if any(lines) else None
 
 

@@ -1,7 +1,10 @@
 import asyncio
 import json
+from codecs import BOM_UTF8
 
-from proxy.protocols import sse
+import pytest
+
+from proxy.protocols import chat_stream, sse
 from proxy.protocols.chat import ChatCompletions
 from tests.upstream import completion, frames_of, tool_call
 
@@ -39,9 +42,25 @@ def test_a_repeated_role_id_or_name_is_not_doubled():
     assert assembled(*deltas) == {"role": "assistant", "content": None, "tool_calls": [tool_call("a", arguments="{}")]}
 
 
-def test_tool_calls_without_an_index_stay_apart():
-    message = assembled({"tool_calls": [tool_call("a")]}, {"tool_calls": [tool_call("b")]})
-    assert message["tool_calls"] == [tool_call("a"), tool_call("b")]
+@pytest.mark.parametrize("ids", [("a", "b"), ("", "")])
+@pytest.mark.parametrize("place", [{}, {"index": 0}])
+def test_tool_calls_without_an_index_of_their_own_stay_apart(ids, place):
+    calls = [tool_call(each, arguments="{}") for each in ids]
+    assert assembled(*({"tool_calls": [call | place]} for call in calls))["tool_calls"] == calls
+
+
+def test_a_byte_order_mark_does_not_hide_the_first_chunk():
+    assert sse.data_of(BOM_UTF8 + b"data: {}\n\n") == "{}"
+
+
+def test_each_fragment_of_a_choice_is_kept_and_replayed_once():
+    assembler, again = ChatCompletions().assembler({}), ChatCompletions().assembler({})
+    for choice in ({"token_ids": [1]}, {"token_ids": [2], "finish_reason": "stop"}):
+        assembler.feed(json.dumps({"choices": [choice | {"delta": {"content": "Ha"}}]}))
+    (choice,) = assembler.answer().body["choices"]
+    for chunk in chat_stream.chunks({"choices": [choice | {"delta": choice["message"]}]}, with_usage=False):
+        again.feed(json.dumps(chunk))
+    assert again.answer().body["choices"] == [choice] and choice["token_ids"] == [1, 2]
 
 
 def test_a_stream_with_a_chunk_that_cannot_be_read_gives_no_answer():
