@@ -17,6 +17,8 @@ from proxy.protocols.parts import fields_of, messages_of
 from proxy.protocols.responses_items import (
     Turn,
     aliases_of,
+    droppable,
+    is_commentary,
     is_text,
     message_of,
     objects_in,
@@ -77,7 +79,7 @@ class Responses:
         body, turns = prompt.body, _turns(prompt.body)
         if isinstance(body["input"], str):
             return body | {"input": blocks.get(len(turns) - 1, "") + body["input"]}
-        gone = {place for at, turn in enumerate(turns) if at in dropped for place in turn.places}
+        gone = droppable(body["input"], turns, dropped)
         placed = {turns[at].places[0]: block for at, block in blocks.items()}
         items: list[Json] = []
         for place, item in enumerate(body["input"]):
@@ -91,11 +93,8 @@ class Responses:
         if not isinstance(output := body.get("output"), list) or not all(map(well_formed, output)):
             return None
         message = message_of("assistant", output)
-        refuses = any(part.get("refusal") for item in output for part in objects_in(item.get("content")))
-        cut_short = any(each.get("status") == "incomplete" for each in (body, *output))
-        complete = bool(message.text.strip() or message.calls or refuses) and not cut_short
         handle = _id(body.get("conversation")) or _id(body.get("id"))
-        return Answer(body, (message,), complete, said_in(message), handle, aliases_of(output))
+        return Answer(body, (message,), _complete(body), said_in(message), handle, aliases_of(output))
 
     def assembler(self, request: Json) -> Assembler:
         return ResponsesAssembler(self.answer)
@@ -156,6 +155,17 @@ def _with_block(item: Json, block: str) -> list[Json]:
         return [item | {field: [{"type": "input_text", "text": block}, *item[field]]}]
     # A screenshot or a shell's output has no room for it.
     return [item, {"role": "user", "content": block}]
+
+
+def _complete(response: Json) -> bool:
+    output = response["output"]
+    final = message_of("assistant", [item for item in output if not is_commentary(item)])
+    refuses = any(part.get("refusal") for item in output for part in objects_in(item.get("content")))
+    failed = any(each.get("status") in ("incomplete", "failed") for each in (response, *output))
+    cut_short = object_of(response.get("incomplete_details")).get("reason")
+    # The tools of a stored prompt show only in the response.
+    unrepeatable = response.get("prompt") and acts_at_provider(response)
+    return bool(final.text.strip() or final.calls or refuses) and not (failed or cut_short or unrepeatable)
 
 
 def _uncacheable(body: Json) -> str | None:

@@ -75,10 +75,13 @@ def turns_of(items: Sequence[Json]) -> list[Turn] | None:
 def message_of(role: str, items: Sequence[Json]) -> Message:
     if role == "assistant":
         calls = [*filter(is_call, items)]
+        # Commentary on the way to an answer is no part of it: the SDKs do not parse it, and it is not worth recalling.
+        answered = any(type_of(item) == "message" and not is_commentary(item) for item in items)
+        said = (_said(item) for item in items if not (answered and is_commentary(item)))
         return Message(
             role,
             # Joined as the SDKs' `output_text` is, which many apps resend in place of the items.
-            storable("".join(map(_said, items))),
+            storable("".join(said)),
             calls=tuple(str(call.get("call_id") or call.get("id")) for call in calls),
             arguments=tuple(map(_arguments, calls)),
         )
@@ -92,10 +95,29 @@ def message_of(role: str, items: Sequence[Json]) -> Message:
 
 
 def aliases_of(output: Sequence[Json]) -> tuple[Message, ...]:
-    """The output as it reads when resent by reference: all of it, or all but the calls."""
+    """The output as it reads when resent by reference (all of it, or all but the calls), or without its phases."""
     referred = [{"id": item["id"]} if isinstance(item.get("id"), str) else item for item in output]
     with_calls = [item if is_call(item) else reference for item, reference in zip(output, referred, strict=True)]
-    return tuple(dict.fromkeys(message_of("assistant", each) for each in (referred, with_calls)))
+    unphased = [[item | {"phase": None} for item in output]] if any(map(is_commentary, output)) else []
+    return tuple(dict.fromkeys(message_of("assistant", each) for each in (referred, with_calls, *unphased)))
+
+
+def droppable(items: Sequence[Json], turns: Sequence[Turn], wanted: range) -> set[int]:
+    """The places of the items of those turns, short of any that a later item needs."""
+    needed: set[str] = set()
+    held = {_link(items[place]) for at in wanted for place in turns[at].places}
+    for at in reversed(range(wanted.start, len(turns)) if wanted else ()):
+        for item in (items[place] for place in reversed(turns[at].places)):
+            needed = (needed - {_link(item)}) | (_needs(item) & held)
+        if at <= wanted.stop and turns[at].role == "assistant" and not needed:
+            places = (place for turn in turns[wanted.start : at] for place in turn.places)
+            # A compaction stands for all that came before it, and cannot be recalled.
+            return {place for place in places if type_of(items[place]) != "compaction"}
+    return set()
+
+
+def is_commentary(item: Json) -> bool:
+    return item.get("phase") == "commentary"
 
 
 def is_hosted(item: Json) -> bool:
@@ -120,7 +142,20 @@ def texts_in(content: object) -> list[str]:
 
 
 def tool_name(namespace: object, name: object) -> str:
-    return storable(f"{namespace}.{name}" if namespace else str(name))
+    """A deferred function is called with its own name as its namespace."""
+    return storable(f"{namespace}.{name}" if namespace and namespace != name else str(name))
+
+
+def _link(item: Json) -> str:
+    """The id by which later items refer to it. A result has none."""
+    return "" if type_of(item).endswith("_output") else str(item.get("call_id") or item.get("id") or "")
+
+
+def _needs(item: Json) -> set[str]:
+    """The call that it answers, the program that made it, or the request that approved it."""
+    answered = type_of(item).endswith("_output") and item.get("call_id")
+    named = (answered, object_of(item.get("caller")).get("caller_id"), item.get("approval_request_id"))
+    return {str(each) for each in named if each}
 
 
 def _role(item: Json) -> str | None:

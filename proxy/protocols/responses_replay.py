@@ -48,12 +48,12 @@ def _item(item: Json, index: int) -> Events:
         begun["status"] = "in_progress"
     yield "output_item.added", {"output_index": index, "item": begun}
     place = {"item_id": item.get("id") or "", "output_index": index}
-    yield from _deltas(item, place)
+    yield from _deltas(item, place, item)
     for field, name in lists.items():
         for at, part in enumerate(objects_in(item[field])):
             within = place | {f"{field}_index": at}
             yield f"{name}.added", within | {"part": _emptied(part)}
-            yield from _deltas(part, within)
+            yield from _deltas(part, within, item)
             yield f"{name}.done", within | {"part": part}
     yield "output_item.done", {"output_index": index, "item": item}
 
@@ -69,10 +69,13 @@ def _emptied(whole: Json) -> Json:
     return whole | {found[1]: ""} | {name: [] for name in ("annotations", "logprobs") if name in whole}
 
 
-def _deltas(whole: Json, place: Json) -> Events:
+def _deltas(whole: Json, place: Json, item: Json) -> Events:
     if not (found := _streams(whole)):
         return
     name, field = found
+    if (type_of(item), name) == ("reasoning", "output_text"):
+        # Bridges from Chat Completions label reasoning so. A client would take those deltas for the answer.
+        name = "reasoning_text"
     scored = {"logprobs": whole.get("logprobs") or []} if name == "output_text" else {}
     yield f"{name}.delta", place | {"delta": whole[field]} | scored
     for at, annotation in enumerate(objects_in(whole.get("annotations"))):

@@ -4,8 +4,22 @@ from proxy.protocols.base import Json, object_of
 from proxy.protocols.responses_items import is_hosted, objects_in, tool_name
 
 OWN = ("function", "custom")
-# A hit would report an action that was not taken, name a container that has expired, or keep a whole image.
-UNREPEATABLE = ("mcp", "code_interpreter", "image_generation")
+# How the types begin that the client runs, or that only search. With any other, a hit could report an action that was
+# not taken, tell an old time, name a container that has expired, or keep a whole image.
+REPEATABLE = (
+    *OWN,
+    "namespace",
+    "computer",
+    "local_shell",
+    "apply_patch",
+    "programmatic_tool_calling",
+    "tool_search",
+    "web_search",
+    "file_search",
+    "video_read",
+)
+# The items that give the model more tools.
+LOADS_TOOLS = ("additional_tools", "tool_search_output")
 
 
 def formatted(body: Json) -> bool:
@@ -19,7 +33,7 @@ def formatted(body: Json) -> bool:
 
 def schemas_of(body: Json) -> dict[str, object]:
     schemas: dict[str, object] = {}
-    for tool in objects_in(body.get("tools")):
+    for tool in _tools(body):
         grouped = tool.get("type") == "namespace"
         for each in objects_in(tool.get("tools")) if grouped else [tool]:
             if each.get("type") == "function" and each.get("name"):
@@ -30,8 +44,15 @@ def schemas_of(body: Json) -> dict[str, object]:
 
 
 def acts_at_provider(body: Json) -> bool:
-    tools = objects_in(body.get("tools"))
-    return any(tool.get("type") in UNREPEATABLE or (tool.get("type") == "shell" and is_hosted(tool)) for tool in tools)
+    return any(
+        is_hosted(tool) if tool.get("type") == "shell" else not str(tool.get("type")).startswith(REPEATABLE)
+        for tool in _tools(body)
+    )
+
+
+def _tools(body: Json) -> list[Json]:
+    loading = (item for item in objects_in(body.get("input")) if item.get("type") in LOADS_TOOLS)
+    return [tool for each in (body, *loading) for tool in objects_in(each.get("tools"))]
 
 
 def _format(body: Json) -> Json:

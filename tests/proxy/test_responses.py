@@ -70,6 +70,10 @@ def ask(proxy, given, **options):
     return Asked(raw.headers, getattr(events[-1], "response", None), events)
 
 
+def phased(text, phase):
+    return message(text) | {"phase": phase}
+
+
 def result(call_id, output="42"):
     return {"type": "function_call_output", "call_id": call_id, "output": output}
 
@@ -115,12 +119,22 @@ def test_the_sdks_accumulator_reads_a_replay(proxy, upstream):
     assert [*finals[1][0].values()] == ["Owls 🦉 hunt at night.", '{"q": "x"}']
 
 
-def test_structured_output_is_cached_and_leaves_memory_alone(proxy, upstream):
+@pytest.mark.filterwarnings("ignore:Pydantic serializer")
+def test_reasoning_that_is_labelled_as_output_is_not_replayed_as_the_answer(proxy, upstream):
+    upstream.will(response(reasoning(content=[output_text("Hm.")]), "Red."))
+    ask(proxy, "Name a colour")
+    with proxy.sdk.responses.stream(model="m", input="Name a colour") as stream:
+        deltas = {each.type: each.delta for each in stream if each.type.endswith(".delta")}
+    assert deltas == {"response.reasoning_text.delta": "Hm.", "response.output_text.delta": "Red."}
+
+
+@pytest.mark.parametrize("commentary", [[], [phased("Let me see.", "commentary")]])
+def test_structured_output_is_cached_and_leaves_memory_alone(proxy, upstream, commentary):
     class Pet(pydantic.BaseModel):
         name: str
 
     proxy.remember(CAT)
-    upstream.will('{"name": "Tom"}')
+    upstream.will(response(*commentary, phased('{"name": "Tom"}', "final_answer")))
     for _ in range(2):
         assert proxy.sdk.responses.parse(model="m", input=ABOUT_CAT, text_format=Pet).output_parsed == Pet(name="Tom")
     assert [each.body["input"] for each in upstream.requests] == [ABOUT_CAT]
@@ -167,12 +181,15 @@ def test_each_request_of_a_tool_loop_extends_the_last(proxy, upstream):
     assert "Biscuit." in proxy.memories().values() and "BrandX" not in str(proxy.memories())
 
 
-def test_a_block_stays_when_only_the_text_is_resent(proxy, upstream):
+@pytest.mark.parametrize("commentary", [[], [phased("Let me see.", "commentary")]])
+def test_a_block_stays_when_the_items_or_only_the_text_are_resent(proxy, upstream, commentary):
     proxy.remember(CAT)
-    upstream.will(response(reasoning("Easy."), message("It is ", "Biscuit.")))
-    ask(proxy, [user(ABOUT_CAT), assistant(ask(proxy, ABOUT_CAT).text), user("Thanks!")])
-    first, second = (each.body["input"] for each in upstream.requests)
-    assert second[0] == user(first) != user(ABOUT_CAT)
+    upstream.will(response(reasoning("Easy."), *commentary, message("It is ", "Biscuit.") | {"phase": "final_answer"}))
+    asked = ask(proxy, ABOUT_CAT)
+    for resent in (asked.items, [assistant(asked.text)]):
+        ask(proxy, [user(ABOUT_CAT), *resent, user("Thanks!")])
+        assert upstream.last.body["input"][0] == user(upstream.requests[0].body["input"]) != user(ABOUT_CAT)
+    assert "It is Biscuit." in proxy.memories().values()
 
 
 @pytest.mark.parametrize("in_full", [(), ("function_call",), ("function_call", "message")])
@@ -230,6 +247,7 @@ def test_a_hit_echoes_its_own_request(proxy, stream):
         ({"background": True}, "background"),
         ({"tools": [{"type": "mcp", "server_label": "shop"}]}, "hosted-tool"),
         ({"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]}, "hosted-tool"),
+        ({"tools": [{"type": "clock"}]}, "hosted-tool"),
         ({"temperature": 1.5}, "temperature"),
     ],
 )
@@ -238,6 +256,17 @@ def test_bypasses(proxy, upstream, options, reason):
         asked = ask(proxy, "yes", **options)
         assert (asked.cache, asked.detail) == ("bypass", reason)
     assert len(upstream.requests) == 2 and not proxy.entries()
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason"),
+    [("mcp", "hosted-tool"), ("hologram", "hosted-tool"), ("shell", None), ("web_search_preview_2025_03_11", None)],
+)
+def test_a_tool_counts_wherever_it_is_given(kind, reason):
+    tools = {"tools": [*TOOLS, {"type": kind}]}
+    loaded = [{"input": [{"type": each} | tools, user("Hi")]} for each in ("additional_tools", "tool_search_output")]
+    for prompt in map(Responses().parse, [{"input": "Hi"} | tools, *loaded]):
+        assert (prompt.uncacheable, [*prompt.schemas]) == (reason, ["look_up"])
 
 
 def test_what_a_request_follows_and_an_answer_is_called():
@@ -277,6 +306,10 @@ def test_a_last_event_without_output_is_filled_from_the_items(proxy, upstream):
         response("Oh", status="failed", error={"code": "server_error", "message": "no"}),
         response(message("Cut sh") | {"status": "incomplete"}),
         response(reasoning("Nothing came of it."), SEARCH),
+        response("Cut sh", incomplete_details={"reason": "content_filter"}),
+        response(SEARCH | {"status": "failed"}, "I could not search."),
+        response(phased("Let me see.", "commentary")),
+        response("Ordered.", prompt={"id": "pmpt_1"}, tools=[{"type": "mcp", "server_label": "shop"}]),
         response(" "),
         response(),
     ],
@@ -432,8 +465,9 @@ def test_schemas_go_by_the_names_of_the_calls():
         {"input": "Hi", "tools": tools, "text": {"format": {"type": "json_schema", "schema": {"a": 1}}}}
     )
     assert prompt.schemas == {"look_up": {"type": "object"}, "crm.look_up": {"type": "object"}, "": {"a": 1}}
-    answer = wire.answer(response(function_call("call_1") | {"namespace": "crm"}, status="completed"))
-    assert answer.messages[0].arguments == (("crm.look_up", '{"q": "x"}'),)
+    calls = [function_call("call_1") | {"namespace": each} for each in ("crm", "look_up")]
+    (said,) = wire.answer(response(*calls, status="completed")).messages
+    assert [name for name, _ in said.arguments] == ["crm.look_up", "look_up"]
 
 
 def test_a_resent_output_is_the_message_of_its_answer():
@@ -452,6 +486,33 @@ def test_whole_messages_are_dropped_and_a_block_opens_a_tools_output():
     assert [each.text for each in prompt.messages] == ["Be brief.", "Go", "", "42", "", "42", "a.txt"]
     sent = wire.inject(prompt, {1: "A ", 5: "B ", 6: "C "}, dropped=range(2, 4))
     assert sent["input"] == [user("A Go"), setting, *calls, result("call_2", "B 42"), printed, user("C ")]
+
+
+PROGRAM = {"type": "program", "call_id": "program_1"}
+IN_PROGRAM = function_call("call_2") | {"caller": {"type": "program", "caller_id": "program_1"}}
+APPROVAL = [
+    {"type": "mcp_approval_request", "id": "ask_1"},
+    {"type": "mcp_approval_response", "approval_request_id": "ask_1"},
+]
+
+
+@pytest.mark.parametrize(
+    ("needed", "later"),
+    [
+        ([reasoning("Look."), function_call("call_2"), user("And?")], [message("Waiting."), result("call_2")]),
+        ([PROGRAM, IN_PROGRAM, result("call_2")], [PROGRAM | {"type": "program_output"}]),
+        ([PROGRAM, IN_PROGRAM, result("call_2")], [IN_PROGRAM, result("call_2")]),
+        (APPROVAL, [{"type": "mcp_call", "approval_request_id": "ask_1"}]),
+        ([], [function_call("call_1"), result("call_1")]),
+    ],
+    ids=["late result", "program's result", "program's call", "approval", "reused id"],
+)
+def test_what_a_later_item_needs_is_not_dropped(needed, later):
+    wire, compaction = Responses(), {"type": "compaction", "encrypted_content": "sealed"}
+    earlier = [user("Go"), compaction, user("Go on"), function_call("call_1"), result("call_1"), *needed]
+    dropped = range(1, len(wire.parse({"input": earlier}).messages))
+    sent = wire.inject(wire.parse({"input": [*earlier, *later]}), {}, dropped)
+    assert sent["input"] == [user("Go"), compaction, *needed, *later]
 
 
 def test_a_history_that_the_provider_holds_is_not_told_the_same_twice(proxy, upstream):
