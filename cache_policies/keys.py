@@ -4,6 +4,21 @@ import hashlib
 import json
 from collections.abc import Mapping
 
+from pydantic_core import to_json
+
+
+def dumps(value: object) -> bytes:
+    try:
+        return to_json(value)
+    except ValueError:
+        # The handler writes a lone surrogate as \udXXX, which is also how JSON spells it.
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+
+def checksum(value: object) -> str:
+    """Like `digest`, at a third of the cost, for the parts of a request. Only an entry keeps one."""
+    return hashlib.sha256(dumps(value)).hexdigest()[:32]
+
 
 def digest(value: object, key: bytes = b"") -> str:
     """32 hex digits for a JSON value. The order of an object's keys counts: in a schema it shapes the answer."""

@@ -19,6 +19,8 @@ EdgeKind = Literal["follows", "answers", "in", "mentions", "at", "inferred", "sh
 Level = Literal["topic", "day", "month", "overall"]
 KINDS: tuple[MemoryKind, ...] = get_args(MemoryKind)
 ENTITY, TOPIC = "entity:", "topic:"
+# Among the memories of a history that the provider holds, in place of one that has been deleted.
+DELETED = "deleted"
 # What a model says of the user.
 IMPRESSIONS = ("personality", "mood")
 # The relations of the portrait, in the order in which they get room.
@@ -37,8 +39,10 @@ class Owner:
         return digest([self.tenant, self.kind, self.name])
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Message:
+    """Never changed. It is not frozen because a history has hundreds, and that would triple the cost of each."""
+
     role: str
     text: str
     name: str | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -66,15 +67,25 @@ class _Seen:
     """What the request holds already."""
 
     ids: Collection[str]
-    transcript: str
+    texts: Sequence[str]
+
+    @cached_property
+    def _transcript(self) -> str:
+        return "\0".join(self.texts)
 
     def holds(self, memory: Memory) -> bool:
-        return memory.id in self.ids or memory.text in self.transcript
+        return memory.id in self.ids or memory.text in self._transcript
 
     def tells(self, graph: MemoryGraph, fact: Memory) -> bool:
         """A model's impression is not in the message that gave it."""
         message = graph.memories.get(fact.sources[-1]) if fact.sources and fact.stated else None
         return fact.id in self.ids or (message is not None and self.holds(message))
+
+
+def _seen(dialogue: Dialogue, replay: Replay, kept: Sequence[int], withheld: Collection[str] = ()) -> _Seen:
+    blocks = filter(None, (*map(replay.blocks.get, kept), replay.held))
+    ids = {*withheld, *(item for block in blocks for item in block.memories)}
+    return _Seen(ids, [dialogue.messages[at].text for at in kept])
 
 
 def sought(dialogue: Dialogue) -> tuple[str, str]:
@@ -113,10 +124,7 @@ class MemoryReader:
         # What looks like a follow-up may be none, so it is also looked for as it stands.
         queries = [query, *([replace(query, text=text, vector=retriever.embed(text))] if text != question else [])]
         queries[-1] = retriever.with_steps(queries[-1], wanted.strategy, wanted.plan)
-        seen = _Seen(
-            {*wanted.withheld, *(item for block in replay.sent for item in block.memories)},
-            "\0".join(message.text for message in dialogue.messages),
-        )
+        seen = _seen(dialogue, replay, range(len(dialogue.messages)), wanted.withheld)
         standing, results, dearer, hint = list[Memory](), list[Found](), (spent / allowance) ** 2, None
         for owner in dialogue.owners:
             with self._graphs.open(owner.id) as graph:
@@ -134,6 +142,16 @@ class MemoryReader:
         # The question alone cannot say what this recall would find another time.
         strict = text != question or wanted.strategy != "auto" or query.wants_overview
         return Recall(_basis(replay, block.memories if block else (), ranked, strict), block)
+
+    def portrait_after(self, dialogue: Dialogue, replay: Replay, dropped: range, budget: int) -> str:
+        """A block of the portrait's facts that the request has only in the messages that are dropped from it."""
+        kept = [at for at in range(len(dialogue.messages)) if at not in dropped]
+        before, after = (_seen(dialogue, replay, each) for each in (range(len(dialogue.messages)), kept))
+        with self._graphs.open(dialogue.owner.id) as graph:
+            facts = self._portrait(dialogue.owner.id, graph)
+            lost = [fact for fact in facts if before.tells(graph, fact) and not after.tells(graph, fact)]
+        block = compose(lost[0].text, lost, (), budget, self._clock()) if lost else None
+        return block.text if block else ""
 
     def still_holds(self, stored: str, question: str, vector: Vector | None) -> str | None:
         """The basis at today's versions, or `None` if the answer should be made again.

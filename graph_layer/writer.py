@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import chain, islice, takewhile
 from uuid import uuid4
 
 from cache_policies.eviction import Usage
@@ -16,6 +16,7 @@ from graph_layer.blocks import SPEAKERS, held_at, places, without_blocks
 from graph_layer.evolution.facts import Facts, claims_of
 from graph_layer.extraction.statements import asks, telling
 from graph_layer.model import (
+    DELETED,
     ENTITY,
     Basis,
     Block,
@@ -140,6 +141,9 @@ class MemoryWriter:
                 return None
 
             replayed = [item for block in exchange.replay.sent for item in block.memories]
+            if DELETED in replayed:
+                self._note_held(exchange, conversation, Basis(question=(DELETED,)))
+                return None
             resent = self._store.by_text(owner, {asked, *repeated})
             in_prompt = [*recalled, *self._store.readable(dialogue.owner, replayed), *resent]
             if exchange.remember and exchange.complete and reply and not answer.calls and asked not in deleted:
@@ -156,8 +160,7 @@ class MemoryWriter:
                     self._store.update(owner, replace(old, current=False))
             if exchange.remember and asked not in deleted:
                 self._note_attachments(dialogue, conversation, reply if basis.reply else "", basis.own)
-            if exchange.handle:
-                self._note_held(exchange, exchange.handle, conversation, basis)
+            self._note_held(exchange, conversation, basis)
         return Recorded(basis, frozenset((*basis.own, *(each.id for each in in_prompt))))
 
     def record_repeat(self, dialogue: Dialogue, answer: Message, vector: Vector | None, basis: Basis) -> Basis:
@@ -253,11 +256,13 @@ class MemoryWriter:
             self._facts.learn(owner.id, message, claims_of(owner, message), vectors)
             self._store.jobs.add(owner.id, UPKEEP, [message.id], self._clock() + UPKEEP_AFTER)
 
-    def _note_held(self, exchange: Exchange, handle: str, conversation: str, basis: Basis) -> None:
+    def _note_held(self, exchange: Exchange, conversation: str, basis: Basis) -> None:
         """So that a request which goes on from this answer is not told the same again."""
+        if not (handle := exchange.handle):
+            return
         blocks = [*exchange.replay.sent, *filter(None, [exchange.recall.block])]
-        memories = dict.fromkeys([*(each for block in blocks for each in block.memories), *basis.own])
-        held = Block("".join(each.text for each in blocks), tuple(memories)[-MOST_HELD:], conversation)
+        memories = dict.fromkeys([*basis.own, *(each for block in reversed(blocks) for each in block.memories)])
+        held = Block("".join(each.text for each in blocks), tuple(memories)[:MOST_HELD], conversation)
         self._store.put_block(exchange.dialogue.owner.id, held_at(exchange.dialogue, handle), held, self._clock())
 
     def _keep_blocks(self, exchange: Exchange) -> bool:
@@ -274,10 +279,10 @@ class MemoryWriter:
 
 def _unanswered(dialogue: Dialogue) -> list[int]:
     """The last run of user messages, if at most the start of a reply follows it."""
-    turns = [at for at, each in enumerate(dialogue.messages) if each.role not in ("system", "developer")]
-    if turns and dialogue.messages[turns[-1]].role == "assistant":
-        turns.pop()
-    return list(takewhile(lambda at: dialogue.messages[at].role == "user", reversed(turns)))[::-1]
+    messages = dialogue.messages
+    turns = (at for at in reversed(range(len(messages))) if messages[at].role not in ("system", "developer"))
+    latest = [at for at in islice(turns, 1) if messages[at].role != "assistant"]
+    return list(takewhile(lambda at: messages[at].role == "user", chain(latest, turns)))[::-1]
 
 
 def _identity(message: Message, question: str | None = None) -> str:

@@ -6,6 +6,7 @@ import json
 from collections.abc import AsyncIterator
 from typing import Any
 
+from pydantic_core import from_json
 from starlette.requests import ClientDisconnect, Request
 
 from proxy.compression import ENCODINGS, inflate
@@ -48,7 +49,7 @@ async def read_within_limit(request: Request, chunks: AsyncIterator[bytes]) -> t
 
 def parse_body(raw: bytes) -> Json:
     try:
-        body = json.loads(raw)
+        body = _parse(raw)
     except RecursionError as error:
         raise _too_deep() from error
     except ValueError as error:
@@ -63,6 +64,14 @@ def parse_body(raw: bytes) -> Json:
     if any(isinstance(each, dict | list) for each in level):
         raise _too_deep()
     return body
+
+
+def _parse(raw: bytes) -> Any:
+    try:
+        return from_json(raw)
+    except ValueError:
+        # Twice as slow, but it takes lone surrogates.
+        return json.loads(raw)
 
 
 def _encoding(request: Request) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cache_policies.entries import Ask, Bypass
-from cache_policies.keys import digest, scope_of
+from cache_policies.keys import checksum, digest, scope_of
 from graph_layer.blocks import SPEAKERS
 from graph_layer.model import Basis, Dialogue, Owner
 from graph_layer.short_term.window import ContextMode
@@ -105,7 +105,7 @@ def ask_of(call: Call) -> Ask:
     }
     if call.memory.context_tokens:
         parts["context limit"] = [call.memory.context_tokens, call.memory.context_mode]
-    shared = {name: digest(value) for name, value in parts.items()}
+    shared = {name: checksum(value) for name, value in parts.items()}
     own = shared | ({"memory mode": digest([call.memory.budget, call.memory.strategy])} if call.memory.reads else {})
     if call.memory.reads and not call.memory.portrait:
         own["memory portrait"] = digest(False)
@@ -122,7 +122,7 @@ def ask_of(call: Call) -> Ask:
         question=prompt.split.question,
         wording=digest(prompt.wording),
         # Text that had to be changed to be stored is not the text that was sent.
-        rewordable=intact and bool(prompt.split.question.strip()),
+        rewordable=intact and not prompt.verbatim and bool(prompt.split.question.strip()),
         first_turn=not prompt.follows and sum(message.role in SPEAKERS for message in prompt.messages) <= 1,
         controls=call.controls.cache,
         blank_basis=Basis({each.id: 0 for each in call.dialogue.owners}).dump() if call.memory.reads else None,

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 
 from cache_policies.entries import NOT_FOUND, Bypass, Miss
 from graph_layer.reader import sought
@@ -111,8 +112,12 @@ class Pipeline:
 
     def trim(self, call: Call, progress: Progress) -> Progress:
         plan, caller = call.memory, call.caller
-        limit = Limit(plan.context_tokens, plan.context_mode, (caller.tenant, caller.user))
-        return replace(progress, window=self._short_term.window(call.prompt.messages, _blocks(call, progress), limit))
+        lost = partial(self._stages.reader.portrait_after, call.dialogue, progress.replay, budget=plan.budget)
+        limit = Limit(
+            plan.context_tokens, plan.context_mode, (caller.tenant, caller.user), lost if plan.reads else None
+        )
+        window = self._short_term.window(call.prompt.messages, _blocks(call, progress), limit, progress.vector)
+        return replace(progress, window=window)
 
     def retire(self, call: Call, progress: Progress) -> Progress:
         self._traces.retire_rejected(call)

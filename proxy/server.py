@@ -1,9 +1,11 @@
 """Listens, prints the banner, and serves until told to stop."""
 
 import errno
+import gc
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -25,6 +27,8 @@ GRACE = 30
 def serve(settings: Settings) -> None:
     # uvicorn raises the signal again once it has drained. By default that would skip saving the hit counts.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Each SQL statement and socket call gives up the GIL. By default a busy thread would then keep it for 5 ms.
+    sys.setswitchinterval(0.0005)
     with (
         suppress(KeyboardInterrupt),
         listen(settings.server.host, settings.server.port) as listener,
@@ -33,6 +37,8 @@ def serve(settings: Settings) -> None:
         server = _server(create_app(services))
         data_folder.announce(settings.storage.data_dir, url_of(listener))
         print(banner(settings, url_of(listener)), flush=True)
+        # What was loaded stays, and a full collection would spend a fifth of a second on it.
+        gc.freeze()
         server.run([listener])
 
 

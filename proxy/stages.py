@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from cache_policies.cache import AnswerCache, Made
 from cache_policies.entries import Ask, Bypass, Hit, Miss, Outcome
-from cache_policies.keys import digest
+from cache_policies.keys import checksum
 from cache_policies.masking import holds_secret
 from cache_policies.ports import Clock, Embedder, Vector
 from cache_policies.rules import Regenerations
@@ -68,7 +68,7 @@ class Stages:
         replay = Replay() if plan.mode == "off" else self.reader.replay(call.dialogue, plan.reads)
         if replay.blocks:
             # The model reads them, so they could change the answer.
-            scope = digest([ask.scope, [(at, each.text) for at, each in replay.blocks.items()]])
+            scope = checksum([ask.scope, [(at, each.text) for at, each in replay.blocks.items()]])
             ask = replace(ask, scope=scope, shared_scope=None, fields={**ask.fields, "earlier blocks": scope[:8]})
         bypass = progress.outcome if isinstance(progress.outcome, Bypass) else self.cache.rules.bypass(ask)
         if not bypass:
@@ -102,7 +102,7 @@ class Stages:
     def commit(self, call: Call, progress: Progress, answer: Answer) -> Progress:
         """The exchange's nodes, block, entry, provenance and queued work, in one transaction."""
         plan, miss, uses_memory = call.memory, progress.outcome, call.memory.mode != "off"
-        complete = answer.complete and keeps_to(call.prompt.schemas, answer.messages)
+        complete = answer.complete and keeps_to(call.prompt.schemas, answer)
         cacheable = complete and isinstance(miss, Miss)
         if not (cacheable or uses_memory):
             return progress
@@ -137,7 +137,7 @@ class Stages:
                 # Another wording must never set off a tool call made for this one.
                 acts = any(message.calls for message in answer.messages)
                 ask = replace(progress.ask, rewordable=progress.ask.rewordable and not acts)
-                private = progress.recall.block is not None or telling(ask.question) >= Telling.PERSONAL
+                private = answer.personal or bool(progress.recall.block) or telling(ask.question) >= Telling.PERSONAL
                 made = Made(progress.entry_id, body, progress.vector, basis, recorded.sources, private)
                 stored = self.cache.save(ask, miss, made)
         if stored:

@@ -80,4 +80,9 @@ def stem(word: str) -> str:
 
 def storable(text: str) -> str:
     """JSON can carry lone surrogates and NULs, which databases and tokenisers refuse."""
-    return (text if text.isascii() else text.encode(errors="replace").decode()).replace("\0", "?")
+    try:
+        if not text.isascii():
+            text.encode()
+    except UnicodeEncodeError:
+        text = text.encode(errors="replace").decode()
+    return text.replace("\0", "?")

@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from cachetools import LRUCache
@@ -66,7 +67,7 @@ class _Passage:
     """The call, for a tool's result."""
     text: str
 
-    @property
+    @cached_property
     def whole(self) -> str:
         return f"{self.label} {self.text}".strip()
 
@@ -79,7 +80,7 @@ class Steps:
         self._wording = WORDING.languages["zh" if is_chinese(goal[:200]) else "en"]
         self._vectors, self._words = vectors, WordIndex()
         self._matrix: Floats | None = None
-        self._whole = False
+        self._missing = list(range(len(self._passages)))
         for row, passage in enumerate(self._passages):
             self._words.add(row, _counts(passage.whole))
         self.size = sum(len(each.text) for each in self._passages)
@@ -91,11 +92,13 @@ class Steps:
         lines += [self._line(each, SUMMARISED) for each in firsts.values()]
         return self._block(dict(enumerate(lines)), budget, newest_first=True)[0]
 
-    def recall(self, latest: Sequence[Message], shown: Collection[int], budget: int) -> tuple[str, frozenset[int]]:
+    def recall(
+        self, latest: Sequence[Message], vector: Vector | None, shown: Collection[int], budget: int
+    ) -> tuple[str, frozenset[int]]:
         worth = np.zeros(len(self._passages), np.float32)
         if not len(worth):
             return "", frozenset()
-        alike = self._likeness(latest[-1].text)
+        alike = self._likeness(latest[-1].text, vector)
         for age, message in enumerate(reversed(latest)):
             asked = _sentences(message)
             # The more a message says, the more it has in common with some passage by chance.
@@ -132,15 +135,19 @@ class Steps:
             scores[words.rows(term)] += words.rarity(term)
         return scores / np.float32(words.rarity(""))
 
-    def _likeness(self, text: str) -> Floats | float:
-        if not self._whole:
-            found = self._vectors.of([each.whole for each in self._passages])
-            if (made := next((each for each in found if each is not None), None)) is not None:
-                self._matrix = np.array([made * 0 if each is None else each for each in found])
-            self._whole = all(each is not None for each in found)
-        if self._matrix is None or not text.strip():
+    def _likeness(self, text: str, vector: Vector | None) -> Floats | float:
+        """The start of a long result says too little of it to be worth the time."""
+        rows, self._missing = self._missing, []
+        for row, made in zip(rows, self._vectors.of([self._passages[row].whole for row in rows]), strict=True):
+            if made is None:
+                self._missing.append(row)
+                continue
+            if self._matrix is None:
+                self._matrix = np.zeros((len(self._passages), len(made)), np.float32)
+            self._matrix[row] = made
+        if self._matrix is None or (vector is None and not 0 < len(text.strip()) <= EMBEDDED):
             return 0
-        cosines = self._matrix @ self._vectors.embed(text[:EMBEDDED])
+        cosines = self._matrix @ (self._vectors.embed(text) if vector is None else vector)
         return (COSINE_WEIGHT * np.maximum(cosines - UNRELATED, 0)).astype(np.float32)
 
     def _line(self, passage: _Passage, longest: int | None = None) -> str:

@@ -4,11 +4,14 @@ import hashlib
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from functools import cache
+from itertools import accumulate, chain
 from typing import Literal
 
 from cachetools import LRUCache
 
+from cache_policies.ports import Vector
+from cache_policies.recent import recent
 from graph_layer.blocks import estimate_tokens
 from graph_layer.model import Message
 from graph_layer.short_term.steps import Steps, Vectors
@@ -41,6 +44,8 @@ class Limit:
     mode: ContextMode
     scope: object
     """Whose conversation it is."""
+    lost: Callable[[range], str] | None = field(default=None, repr=False)
+    """What must be said again if these messages are dropped. It may be deleted, so it is never kept."""
 
 
 class ShortTerm:
@@ -51,9 +56,13 @@ class ShortTerm:
         self._windows: LRUCache[bytes, Window] = LRUCache(CHARACTERS_IN_RAM, _size)
         self._lock = threading.Lock()
 
-    def window(self, messages: Sequence[Message], added: Mapping[int, str], limit: Limit) -> Window:
-        """`added` are the blocks of long-term memories, which count too."""
-        sizes = [_tokens(each) + estimate_tokens(added.get(at, "")) for at, each in enumerate(messages)]
+    def window(
+        self, messages: Sequence[Message], added: Mapping[int, str], limit: Limit, vector: Vector | None
+    ) -> Window:
+        """`added` are the blocks of long-term memories, which count too. `vector` is the last message's, if known."""
+        sizes = [_tokens(each.text, each.arguments) for each in messages]
+        for at, block in added.items():
+            sizes[at] += _tokens(block, ())
         # A chat may open with the assistant's greeting.
         goal = next((at for at, each in enumerate(messages) if each.role == "user"), 0)
         head = next((at for at in range(goal + 1, len(messages)) if messages[at].role == "assistant"), len(messages))
@@ -64,21 +73,28 @@ class ShortTerm:
             earlier = next((key for key in keys if key in self._windows), None)
             window = self._windows[earlier] if earlier else Window()
         room = max(limit.tokens - sum(sizes[:head]), 0)
+        lost = cache(lambda dropped: limit.lost(dropped) if limit.lost and dropped else "")
 
         def left(each: Window) -> int:
-            return room - sum(sizes[each.dropped.stop or head :]) - sum(map(estimate_tokens, each.blocks.values()))
+            blocks = (*each.blocks.values(), lost(each.dropped))
+            return room - sum(sizes[each.dropped.stop or head :]) - sum(map(estimate_tokens, blocks))
 
         reserve = int(BLOCK * room)
-        extended = _with_recall(window, messages, reserve) if window.steps and limit.mode == "recall" else window
+        extended = _with_recall(window, messages, vector, reserve) if limit.mode == "recall" else window
         if not window.steps or left(extended) < 0:
             cut = _cut(messages, sizes, head, window.dropped.stop, room, reserve)
+            if needed := estimate_tokens(lost(range(head, cut))):
+                cut = _cut(messages, sizes, head, window.dropped.stop, room, reserve + needed)
             extended = self._trimmed(messages, range(head, cut), limit.mode, reserve, left)
+            if limit.mode == "recall":
+                extended = _with_recall(extended, messages, vector, min(reserve, left(extended)))
         with self._lock:
             # A retry or a regeneration finds the new one, or else makes another.
             self._windows.pop(earlier or b"", None)
             if _size(extended) <= CHARACTERS_IN_RAM:
                 self._windows[keys[0]] = extended
-        return extended
+        opening = extended.blocks.get(goal, "") + lost(extended.dropped)
+        return replace(extended, blocks={**extended.blocks, goal: opening}) if opening else extended
 
     def _trimmed(
         self,
@@ -94,17 +110,17 @@ class ShortTerm:
         window = Window(dropped, {}, steps, read=max(len(messages) - QUERIED, dropped.stop))
         goal = next((at for at in reversed(range(dropped.start)) if messages[at].role == "user"), None)
         opening = steps.opening(min(reserve, left(window)), with_summary=mode == "summary")
-        if opening and goal is not None:
-            window = replace(window, blocks={goal: opening})
-        return _with_recall(window, messages, min(reserve, left(window))) if mode == "recall" else window
+        return replace(window, blocks={goal: opening}) if opening and goal is not None else window
 
 
-def _with_recall(window: Window, messages: Sequence[Message], budget: int) -> Window:
+def _with_recall(window: Window, messages: Sequence[Message], vector: Vector | None, budget: int) -> Window:
     """The earlier of the latest ten messages have been asked about already, and what they found is still there."""
     last = len(messages) - 1
     if not window.steps or messages[last].role not in ("user", "tool") or window.read > last:
         return window
-    block, shown = window.steps.recall(messages[max(window.read, len(messages) - QUERIED) :], window.shown, budget)
+    block, shown = window.steps.recall(
+        messages[max(window.read, len(messages) - QUERIED) :], vector, window.shown, budget
+    )
     blocks = {**window.blocks, last: block} if block else window.blocks
     return replace(window, blocks=blocks, shown=window.shown | shown, read=len(messages))
 
@@ -126,18 +142,22 @@ def _cut(messages: Sequence[Message], sizes: Sequence[int], head: int, after: in
     return starts[-1]
 
 
-def _tokens(message: Message) -> int:
-    called = "".join(name + arguments for name, arguments in message.arguments)
-    return estimate_tokens(message.text + called) + MESSAGE_TOKENS * (1 + len(message.calls))
+@recent
+def _tokens(text: str, calls: tuple[tuple[str, str], ...]) -> int:
+    return estimate_tokens(text + "".join(chain(*calls))) + MESSAGE_TOKENS * (1 + len(calls))
 
 
 def _prefixes(messages: Sequence[Message], limit: Limit) -> Iterator[bytes]:
     """A hash of the history up to each message. Clients rewrite their system prompts, so those count by place only."""
-    running = hashlib.sha256(repr(limit).encode())
+    running = repr(limit).encode()
     for each in messages:
         text = "" if each.role in ("system", "developer") else each.text
-        running.update(f"{each.role}{each.arguments}{len(text)} {text}".encode())
-        yield running.digest()
+        yield (running := _extended(text, running, each.role, each.arguments))
+
+
+@recent
+def _extended(text: str, running: bytes, role: str, calls: object) -> bytes:
+    return hashlib.sha256(running + f"{role}{calls}{text}".encode()).digest()
 
 
 def _size(window: Window) -> int:

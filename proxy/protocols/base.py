@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
+from cache_policies.keys import dumps as dumps
 from cache_policies.material import Split, split
 from graph_layer.model import Message
 from proxy.errors import RequestError
@@ -44,6 +45,8 @@ class Prompt:
     """Why the cache must be bypassed, if it must."""
     schemas: Mapping[str, object] = field(default_factory=dict)
     """The JSON schemas that the answer must keep to: a tool's by its name, and the text's under the empty name."""
+    verbatim: bool = False
+    """Part of the answer is about the very words of the question."""
     follows: str | None = None
     """The id of an earlier answer, or of a conversation, whose history the provider holds and the request lacks."""
 
@@ -66,6 +69,10 @@ class Answer:
     """The id by which a later request may follow it."""
     aliases: tuple[Message, ...] = ()
     """Other forms in which a client may resend it, under which its block is kept too."""
+    prefaced: bool = False
+    """The client gets the model's reasoning before the text."""
+    personal: bool = False
+    """Whoever has it can read the request at the provider."""
 
 
 class Assembler(Protocol):
@@ -127,11 +134,6 @@ def said_in(message: Message) -> object:
 def overflows(status: int, body: bytes) -> bool:
     """Whether an upstream's error says that the prompt is too long."""
     return status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(body) is not None)
-
-
-def dumps(value: object) -> bytes:
-    # The handler writes a lone surrogate as \udXXX, which is also how JSON spells it.
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
 
 
 def loads(data: bytes | str) -> Any:

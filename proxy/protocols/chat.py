@@ -54,6 +54,7 @@ class ChatCompletions:
             # The id of a spoken reply, which the next turn refers to, expires at the provider.
             uncacheable="audio" if body.get("audio") else None,
             schemas=_schemas(body),
+            verbatim=bool(body.get("moderation")),
         )
 
     def inject(self, prompt: Prompt, blocks: Mapping[int, str], dropped: range = range(0)) -> Json:
@@ -72,7 +73,8 @@ class ChatCompletions:
         if not choices or not all(isinstance(each, dict) and _well_formed(each.get("message")) for each in choices):
             return None
         messages = tuple(_message(each["message"]) for each in choices)
-        return Answer(body, messages, all(map(_complete, choices)), said_in(messages[0]))
+        prefaced = any(_thinks("".join(_texts(each["message"]))) for each in choices)
+        return Answer(body, messages, all(map(_complete, choices, messages)), said_in(messages[0]), prefaced=prefaced)
 
     def request_for(self, template: Json, question: str) -> Json:
         earlier = template.get("messages", [])
@@ -144,7 +146,7 @@ def _message(message: Json) -> Message:
     content, name = message.get("content"), message.get("name")
     role = "tool" if message["role"] == "function" else message["role"]
     text = storable(content if isinstance(content, str) else "\n".join(_texts(message)))
-    if role == "assistant" and text.lstrip().startswith("<think>"):
+    if role == "assistant" and _thinks(text):
         # Chat clients cut the reasoning out of the history that they resend.
         text = text.partition("</think>")[2]
     name = storable(name) if isinstance(name, str) else None
@@ -164,6 +166,10 @@ def _message(message: Json) -> Message:
     )
 
 
+def _thinks(text: str) -> bool:
+    return text[:100].lstrip().startswith("<think>")
+
+
 def _arguments(called: Json) -> tuple[str, str]:
     given = called.get("arguments", called.get("input", ""))
     return storable(str(called.get("name"))), storable(given if isinstance(given, str) else dumps(given).decode())
@@ -178,10 +184,11 @@ def _formatted(body: Json) -> bool:
     def type_of(value: Any) -> Any:
         return value.get("type") if isinstance(value, dict) else value
 
-    forced = type_of(body.get("tool_choice")) in ("function", "custom") or isinstance(body.get("function_call"), dict)
-    only_tool = (
-        body.get("tool_choice") == "required" and isinstance(body.get("tools"), list) and len(body["tools"]) == 1
-    )
+    choice, tools = body.get("tool_choice"), body.get("tools")
+    forced = type_of(choice) in ("function", "custom") or isinstance(body.get("function_call"), dict)
+    if allowed := object_of(object_of(choice).get("allowed_tools")):
+        choice, tools = allowed.get("mode"), allowed.get("tools")
+    only_tool = choice == "required" and isinstance(tools, list) and len(tools) == 1
     return type_of(body.get("response_format")) not in (None, "text") or forced or only_tool
 
 
@@ -195,7 +202,6 @@ def _schemas(body: Json) -> dict[str, object]:
     return schemas
 
 
-def _complete(choice: Json) -> bool:
-    message = choice["message"]
-    said = any(message.get(field) for field in ("content", "refusal", "tool_calls", "function_call"))
-    return said and choice.get("finish_reason") in COMPLETE
+def _complete(choice: Json, message: Message) -> bool:
+    said = message.text.strip() or message.calls or choice["message"].get("refusal")
+    return bool(said) and choice.get("finish_reason") in COMPLETE

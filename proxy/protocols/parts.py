@@ -19,12 +19,13 @@ def fields_of(body: Json, but: set[str]) -> Json:
 def messages_of(listed: Sequence[Json], asked: int | None, without_text: Json | None) -> Json:
     """For the scope, under the names by which a miss will call them. `without_text` stands for the asked one."""
     parts: Json = {"system prompt": [], "earlier messages": [], "last message": []}
+    roles = [message.get("role") for message in listed]
     for at, message in enumerate(listed):
-        name = "system prompt" if message.get("role") in INSTRUCTING else "earlier messages"
+        name = "system prompt" if roles[at] in INSTRUCTING else "earlier messages"
         if at == asked:
             name, message = "last message", without_text or {}
         parts[name].append(sorted(message.items()))
-    return parts | {"message order": [message.get("role") for message in listed]}
+    return parts | {"message order": roles}
 
 
 def attachment(kind: str, filename: object, url: object) -> tuple[str, str]:

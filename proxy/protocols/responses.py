@@ -72,6 +72,7 @@ class Responses:
             temperature=temperature if isinstance(temperature, int | float) else None,
             uncacheable=_uncacheable(body),
             schemas=schemas_of(body),
+            verbatim=bool(body.get("moderation")),
             follows=_id(body.get("previous_response_id")) or _id(body.get("conversation")),
         )
 
@@ -93,8 +94,8 @@ class Responses:
         if not isinstance(output := body.get("output"), list) or not all(map(well_formed, output)):
             return None
         message = message_of("assistant", output)
-        handle = _id(body.get("conversation")) or _id(body.get("id"))
-        return Answer(body, (message,), _complete(body), said_in(message), handle, aliases_of(output))
+        handle, stored = _id(body.get("conversation")) or _id(body.get("id")), body.get("store") is not False
+        return Answer(body, (message,), _complete(body), said_in(message), handle, aliases_of(output), personal=stored)
 
     def assembler(self, request: Json) -> Assembler:
         return ResponsesAssembler(self.answer)

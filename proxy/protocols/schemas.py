@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from graph_layer.model import Message
+from proxy.protocols.base import Answer
 
 
-def keeps_to(schemas: Mapping[str, object], choices: Sequence[Message]) -> bool:
+def keeps_to(schemas: Mapping[str, object], answer: Answer) -> bool:
     """A client that finds it does not will ask again, and must not get the same."""
-    return all(_valid(text, schemas[name]) for name, text in _outputs(choices) if name in schemas)
+    checked = [(name, text) for name, text in _outputs(answer.messages) if name in schemas]
+    return all(_valid(text, schemas[name]) and (name or not answer.prefaced) for name, text in checked)
 
 
 def _outputs(choices: Sequence[Message]) -> Iterator[tuple[str, str]]:

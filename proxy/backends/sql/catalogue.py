@@ -1,5 +1,6 @@
 """Lists and deletes memories for the `/api` routes. A deletion follows provenance."""
 
+import json
 from collections import defaultdict
 from collections.abc import Collection
 
@@ -7,13 +8,17 @@ from sqlalchemy import ColumnElement, bindparam, exists, false, select
 
 from graph_layer.documents import whole
 from graph_layer.importer import batches
-from graph_layer.model import Memory, Owner
+from graph_layer.model import DELETED, Memory, Owner
 from proxy.backends.sql import items
 from proxy.backends.sql.memories import SqlMemories
 from proxy.backends.sql.rows import memory_of
 from proxy.backends.sql.schema import blobs, blocks, entries, memories, owners, provenance, requests, tombstones
 
 DISCARDED_AT_ONCE = 200
+
+_HELD = blocks.c.conversation.is_not(None)
+# The provider still has that history, and its model may repeat what was deleted here.
+_SPOIL = blocks.update().values(text="", memories=json.dumps([DELETED]), conversation="")
 
 
 class Catalogue:
@@ -93,7 +98,8 @@ class Catalogue:
             ids = [row.id for row in self._db.rows(select(memories.c.id).filter_by(owner=owner.id))]
             removed = self._remove(items.derived_from(self._db, [owner.id, *ids]))
             items.remove_entries_where(self._db, *_entries_of(owner))
-            items.remove_blocks_where(self._db, blocks.c.owner == owner.id)
+            items.remove_blocks_where(self._db, blocks.c.owner == owner.id, ~_HELD)
+            self._db.run(_SPOIL.filter_by(owner=owner.id))
             self._db.run(tombstones.delete().filter_by(owner=owner.id))
             if owner.kind == "user":
                 self._db.run(requests.delete().filter_by(tenant=owner.tenant, user=owner.name))
@@ -108,7 +114,8 @@ class Catalogue:
         found = self._db.rows_in(select(memories.c.id, memories.c.owner), memories.c.id, ids)
         others = ids - {row.id for row in found}
         items.remove_entries(self._db, entries.c.id, others)
-        self._db.run_in(blocks.delete(), blocks.c.id, others)
+        self._db.run_in(blocks.delete().where(~_HELD), blocks.c.id, others)
+        self._db.run_in(_SPOIL, blocks.c.id, others)
         self._db.run_in(provenance.delete(), provenance.c.derived, ids)
         owned = defaultdict(list)
         for row in found:
