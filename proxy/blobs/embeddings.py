@@ -1,7 +1,7 @@
 """`/embeddings`, cached for each input. Only the missing ones go upstream."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
@@ -15,13 +15,17 @@ from proxy.protocols.base import Json, dumps, loads
 from proxy.upstreams.base import Reply
 
 ROUTE = "/embeddings"
+OUTSIDE_SCOPE = ("input", "encoding_format")
 NO_CHARGE = {"prompt_tokens": 0, "total_tokens": 0}
 
 
 @asynccontextmanager
 async def answer(cache: BlobCache, order: Order) -> AsyncIterator[Reply]:
     inputs = await asyncio.to_thread(inputs_of, order.fields)
-    lookup = await cache.look_up(order, inputs, outside=("input", "encoding_format"))
+    lookup = await cache.look_up(order, inputs, OUTSIDE_SCOPE)
+    if _mixed(_held(lookup).values()):
+        anew = replace(order, controls=order.controls.model_copy(update={"no_cache": True}))
+        lookup = await cache.look_up(anew, inputs, OUTSIDE_SCOPE)
     if isinstance(lookup.outcome, Hit):
         body = await asyncio.to_thread(_joined, order, lookup, {}, {"usage": NO_CHARGE})
         yield whole(200, [("content-type", "application/json")], body)
@@ -47,6 +51,8 @@ async def _fill(cache: BlobCache, order: Order, lookup: Lookup, inputs: list[Any
     if not (made := await asyncio.to_thread(embeddings_of, parsed, len(missing), model_of(order.fields))):
         report.outcome = Bypass("not-understood")
         return whole(200, reply.headers, body) if outbound is order.outbound else None
+    if _mixed([made[0], *_held(lookup).values()]):
+        return await _fill(cache, order, replace(lookup, found={}), inputs)
     fresh = dict(zip(missing, made, strict=True))
     await cache.save(
         order, lookup, lambda: {key: Fresh(*fresh[key].dump()) for key in fresh if not _is_secret(missing[key])}
@@ -60,7 +66,16 @@ def _is_secret(given: object) -> bool:
     return isinstance(given, str) and holds_secret(given)
 
 
+def _held(lookup: Lookup) -> dict[str, Embedding]:
+    return {key: Embedding.load(blob.label, blob.data) for key, blob in lookup.found.items()}
+
+
+def _mixed(embeddings: Iterable[Embedding]) -> bool:
+    """Another model may come to answer to the same name, and the vectors of two cannot be compared."""
+    return len({(each.model, each.values.size) for each in embeddings}) > 1
+
+
 def _joined(order: Order, lookup: Lookup, fresh: Mapping[str, Embedding], rest: Json) -> bytes:
-    known = {key: Embedding.load(blob.label, blob.data) for key, blob in lookup.found.items()} | dict(fresh)
+    known = _held(lookup) | dict(fresh)
     data = [known[key].item(index, order.fields.get("encoding_format")) for index, key in enumerate(lookup.keys)]
     return dumps({"object": "list", "model": known[lookup.keys[0]].model} | rest | {"data": data})

@@ -73,6 +73,18 @@ def test_the_encodings_share_a_vector(proxy, upstream, first, upstreams_own):
     assert len(upstream.requests) == 1
 
 
+@pytest.mark.parametrize("held", [False, True])
+def test_a_reply_never_mixes_the_vectors_of_two_models(proxy, upstream, held):
+    embed(proxy, "tea")
+    upstream.reset()
+    upstream.will(*[lambda request: embedded(request) | {"model": "e-2"}] * 2)
+    if held:
+        embed(proxy, "rye")
+    replies = [embed(proxy, ["tea", "rye"]) for _ in range(2)]
+    assert [(each.headers["X-Memo-Cache"], each.parse().model) for each in replies] == [("miss", "e-2"), ("hit", "e-2")]
+    assert upstream.last.body["input"] == ["tea", "rye"]
+
+
 def test_the_scope(proxy, upstream):
     others = [
         {},
