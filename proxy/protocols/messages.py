@@ -1,8 +1,10 @@
 """Anthropic's Messages."""
 
+import re
 from collections.abc import Mapping
 
 from cache_policies.language import storable
+from graph_layer.model import Message
 from proxy.errors import RequestError, invalid
 from proxy.protocols import messages_stream, messages_thinking, sse
 from proxy.protocols.base import Answer, Assembler, Json, Prompt, dumps, loads, object_of, said_in
@@ -36,6 +38,8 @@ ERROR_TYPES = {
     529: "overloaded_error",
 }
 
+_AGENTS_ID = re.compile(r'user_[0-9a-f]{64}_account_[0-9a-f-]*_session_|\{(?=.*"device_id")(?=.*"session_id")')
+
 
 class Messages:
     route = "/messages"
@@ -56,7 +60,7 @@ class Messages:
             context |= messages_of(plain, asked, None if asked is None else _without_text(plain[asked]))
         return Prompt(
             body=body,
-            kind=kind_of(messages, _formatted(body)) if understood else "unknown",
+            kind=kind_of(messages, _formatted(body) or _begins_json(messages[-1])) if understood else "unknown",
             model=storable(str(body.get("model", ""))),
             messages=messages,
             asked=asked,
@@ -150,9 +154,9 @@ def _with_block(content: str | list[Json], block: str) -> str | list[Json]:
 
 
 def _user(body: Json) -> object:
-    """Coding agents put their session's id there, which would give each session a memory of its own."""
+    """A coding agent's id would give each session a memory of its own. Any other id must keep people apart."""
     named = object_of(body.get("metadata")).get("user_id")
-    return None if isinstance(named, str) and "session" in named.lower() else named
+    return None if isinstance(named, str) and _AGENTS_ID.match(named) else named
 
 
 def _tools(body: Json) -> list[Json]:
@@ -166,6 +170,11 @@ def _format(body: Json) -> Json:
 def _formatted(body: Json) -> bool:
     choice = object_of(body.get("tool_choice")).get("type")
     return bool(_format(body)) or choice == "tool" or (choice == "any" and len(_tools(body)) == 1)
+
+
+def _begins_json(last: Message) -> bool:
+    """A client forces JSON by writing the start of the reply itself."""
+    return last.role == "assistant" and last.text.lstrip().startswith(("{", "[", "```json"))
 
 
 def _schemas(body: Json) -> dict[str, object]:

@@ -212,8 +212,9 @@ def test_the_version_header_is_in_the_scope(proxy):
     assert [ask(proxy, "Hi", extra_headers=each).cache for each in versions] == ["miss", "miss", "hit"]
 
 
-def test_a_user_id_names_the_user_unless_it_is_a_sessions(proxy, claude):
-    for told, asked, recalled in [("ann", "bob", False), ("user_1_session_a", '{"session_id": "b"}', True)]:
+def test_a_user_id_names_the_user_unless_it_is_a_coding_agents(proxy, claude):
+    agents = (f"user_{'0f' * 32}_account__session_a", '{"device_id": "0f", "session_id": "b"}')
+    for told, asked, recalled in [("session-1", "session-2", False), (*agents, True)]:
         ask(proxy, CAT, metadata={"user_id": told})
         ask(proxy, ABOUT_CAT, metadata={"user_id": asked})
         assert ("Miso" in claude.last.prompt, claude.last.body["metadata"]) == (recalled, {"user_id": asked})
@@ -302,6 +303,7 @@ def test_odd_fields_are_for_the_upstream_to_judge(proxy):
         ({"tools": TOOLS, "tool_choice": {"type": "any"}}, "task"),
         ({"output_format": {"type": "json_schema", "schema": {}}}, "task"),
         ({"output_config": {"format": {"type": "json_schema", "schema": {}}}}, "task"),
+        ({"messages": [user("Extract the city: I live in Cork"), assistant("{")]}, "task"),
         ({"messages": [user("Hi"), assistant("Well,")]}, "continuation"),
         ({"messages": [user([tool_result("a"), text("A reminder.")])]}, "continuation"),
     ],
