@@ -1,4 +1,4 @@
-"""Recognises an app's own job about a conversation, such as giving it a title, tags or follow-up questions."""
+"""Recognises an app's own job about a conversation, such as giving it a title or rewriting its last question."""
 
 import re
 
@@ -13,12 +13,13 @@ _TAGGED = re.compile(r"<(?:chat_history|conversation|transcript)>")
 
 
 def is_job(text: str, system_prompt: str) -> bool:
-    if len(system_prompt) <= LONGEST_BRIEF and _labels_conversation(fold(system_prompt)):
+    brief = fold(system_prompt) if len(system_prompt) <= LONGEST_BRIEF else ""
+    if _labels_conversation(brief) or COMMON.pattern("rewrites_question").search(brief):
         return True
     ends = ends_of(text)
     folded = fold(ends)
     # People ask for follow-up questions too, but bring no transcript.
-    asks = any(COMMON.pattern(name).search(folded) for name in ("asks_for_label", "asks_for_follow_ups"))
+    asks = any(COMMON.pattern(name).search(folded) for name in ("asks_for_label", "asks_for_more", "rewrites_question"))
     return asks and (_labels_conversation(folded) or _holds_transcript(ends))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 
+from cache_policies.jobs import ends_of
 from cache_policies.language import COMMON, fold, sentences, words
 
 LONGEST_QUESTION = 400
@@ -14,7 +15,10 @@ PLACE = "\ufffc"
 MOST_TAGS = 200
 
 # People do not start lines with such tags: those of several words, or in capitals.
-_APP_TAG = re.compile(r"^<([a-z]+(?:[_-][a-z]+)+|[A-Z][A-Z_]{4,30}|task|feedback)(?: [^<>\n]{0,300})?>", re.MULTILINE)
+_APP_TAG = re.compile(
+    r"^<([a-z]+(?:[_-][a-z]+)+|[A-Z][A-Z_]{4,30}|task|feedback|user(?:Request|Prompt|Query))(?: [^<>\n]{0,300})?>",
+    re.MULTILINE,
+)
 _HEADING = re.compile(r"\s*(?:#[^\n]{0,300})?\s*")
 
 
@@ -22,19 +26,30 @@ _HEADING = re.compile(r"\s*(?:#[^\n]{0,300})?\s*")
 class Split:
     question: str
     material: str = ""
-    """The rest of the message, with a mark where the question stood. It must match exactly."""
+    """The rest of the message, with a mark where the question stood. It must match exactly.
+
+    Where the question is itself the text to be worked on, it is repeated at the end.
+    """
 
 
 def split(text: str) -> Split:
-    if "</" in text and (outside := _beside_tags(text)):
-        return outside
-    return _split(text)
+    found = (_beside_tags(text) if "</" in text else None) or _split(text)
+    if about_wording(found.material) and not about_wording(found.question):
+        return Split(found.question, found.material + found.question)
+    return found
+
+
+def about_wording(text: str) -> bool:
+    """Whether it says to translate, correct or measure some words, for which no paraphrase can stand."""
+    start, end = _retrieved(text) or (0, 0)
+    return COMMON.pattern("about_wording").search(fold(ends_of(text[:start] + text[end:]))) is not None
 
 
 def _split(text: str) -> Split:
     # Text to translate or correct may hold a `Question:` of its own.
     transforms = COMMON.pattern("transforms").search(fold(text[:100]))
-    for find in (_before_colon if transforms else _labelled, _outside_blocks, _before_colon, _beside_paste):
+    first = (_before_colon, _outside_blocks) if transforms else (_labelled, _outside_blocks, _after_context)
+    for find in (*first, _before_colon, _beside_paste):
         span = find(text)
         if span and (question := text[slice(*span)].strip()) and question != text.strip():
             start = text.index(question, span[0])
@@ -47,11 +62,14 @@ Span = tuple[int, int] | None
 
 @cache
 def _template() -> re.Pattern[str]:
-    asks, others = (COMMON.pattern(name).pattern for name in ("question_label", "template_label"))
+    asks, context, answer = (COMMON.pattern(f"{name}_label").pattern for name in ("question", "context", "answer"))
+    others = f"{context}|{answer}"
     start = r"(?:^[ \t#*]{0,8}|(?<=[.。] ))"
     return re.compile(
-        rf"{start}(?:{asks})\*{{0,2}}[:：]\*{{0,2}}\s{{0,8}}(?P<a>(?:(?!\s{{1,8}}(?:{others})[:：]|\n\n|\n---).){{1,2000}})"
-        rf"|<(?P<tag>(?:user_)?(?:question|query))>(?P<b>.{{1,2000}}?)</(?P=tag)>",
+        rf"(?:{start}(?:{asks})\*{{0,2}}[:：]\*{{0,2}}|^#{{1,4}} (?:{asks})$|^【(?:{asks})】[:：]?)\s{{0,8}}"
+        rf"(?P<a>(?:(?!\s{{1,8}}(?:{others})[:：]|\n\n|\n---|\n#|\n【).){{1,2000}})"
+        rf"(?=(?P<context>\s{{1,8}}(?:{context})[:：])?)"
+        rf"|<(?!q>)(?P<tag>(?:user_)?(?:{asks}))>(?P<b>.{{1,2000}}?)</(?P=tag)>",
         re.IGNORECASE | re.MULTILINE | re.DOTALL,
     )
 
@@ -64,7 +82,7 @@ def _beside_tags(text: str) -> Split | None:
             blocks.append((opening[1], opening.start(), opening.end(), end, reached := end + len(closing)))
     if not blocks or "```" in text[: blocks[0][1]]:
         return None
-    own = [(inner, end) for name, _, inner, end, _ in blocks if COMMON.pattern("own_tag").fullmatch(name)]
+    own = [(inner, end) for name, _, inner, end, _ in blocks if COMMON.pattern("own_tag").fullmatch(fold(name))]
     edges = [0, *(at for _, start, _, _, end in blocks for at in (start, end)), len(text)]
     between = [span for span in zip(edges[::2], edges[1::2], strict=True) if not _HEADING.fullmatch(text, *span)]
     if not (spans := own or between):
@@ -75,9 +93,36 @@ def _beside_tags(text: str) -> Split | None:
 
 
 def _labelled(text: str) -> Span:
-    """A template's last `Question:`. Any before it are examples."""
-    found = list(_template().finditer(text))
-    return found[-1].span("a" if found[-1]["a"] else "b") if found else None
+    """A template's last `Question:`. Any before it are examples, and any within its context were retrieved."""
+    retrieved = range(*_retrieved(text) or (0, 0))
+    if not (found := [each for each in _template().finditer(text) if each.start() not in retrieved]):
+        return None
+    last = ([each for each in found if each["context"]] or found)[-1]
+    if last["a"] and last.end() >= len(text.rstrip()) and _leads_in(text[: last.start()]):
+        return None
+    return last.span("a" if last["a"] else "b")
+
+
+def _leads_in(text: str) -> bool:
+    """As a person does who tells something, and then writes "Question:"."""
+    if len(text) >= SHORTEST_PASTE or re.search(r'[:：<【#`"]', text) or about_wording(text):
+        return False
+    return COMMON.pattern("first_person").match(fold(text)) is not None
+
+
+def _retrieved(text: str) -> Span:
+    """What stands in tags such as `<context>`, with the tags."""
+    opening = re.search(rf"(?m)^<({COMMON.pattern('context_label').pattern})>", text) if "</" in text else None
+    if opening and (end := text.rfind(closing := f"</{opening[1]}>", opening.end())) >= 0:
+        return opening.start(), end + len(closing)
+    return None
+
+
+def _after_context(text: str) -> Span:
+    """A chat UI puts its template before whatever the user wrote, which need not ask."""
+    if not (retrieved := _retrieved(text)) or len(rest := text[retrieved[1] :].strip()) > LONGEST_QUESTION:
+        return None
+    return None if rest.endswith((":", "：", ">")) else (retrieved[1], len(text))
 
 
 def _outside_blocks(text: str) -> Span:

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from graph_layer.model import Message
+from proxy.protocols.kinds import kind_of
 from tests.harness import assistant, user
 from tests.upstream import completion, tool_call
 
@@ -80,6 +82,26 @@ def test_an_answer_that_draws_a_validation_retry_is_retired(proxy, upstream, for
 def test_a_request_is_known_by_its_structure(proxy, messages, reason):
     assert proxy.chat(messages).headers["X-Memo-Memory"].endswith(f"reason={reason}")
     assert not any("Cork" in each["memory"] for each in proxy.listed())
+
+
+@pytest.mark.parametrize(
+    ("system", "text", "kind"),
+    [
+        ("", "Rephrase the last line as a standalone question.\nHuman: Hi\nAssistant: Hello\nAnd then?", "task"),
+        ("Formulate a standalone question from the history.", "And then?", "task"),
+        ("", "Add these lines to what there is.\nHuman: Hi\nAI: Hello\n\nNew summary:", "task"),
+        ("", "Provide:\n1. The language\n2. A concise title\n\nUser: Hi\nAI: Hello", "task"),
+        ("", "用户：你好\n助手：你好\n后续输入：然后呢\n独立问题：", "task"),
+        ("", "Respond **EXCLUSIVELY** with a JSON object.", "task"),
+        ("Is the topic new? Format your response as a JSON object.", "I use Vim", "task"),
+        ("", "Return only JSON: what is the capital of Peru?", "task"),
+        ("", "Human: Hi\nAI: Hello\nHuman: And then?\nAI:", "chat"),
+        ("", "How do I make FastAPI return only JSON?", "chat"),
+        ("", "如何让接口只返回json？", "chat"),
+    ],
+)
+def test_a_programs_job_is_told_from_a_persons_question(system, text, kind):
+    assert kind_of([Message("system", system), Message("user", text)], formatted=False) == kind
 
 
 @pytest.mark.parametrize(
