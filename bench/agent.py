@@ -129,7 +129,8 @@ def _time(client: Client, direct: Client, data: Path) -> None:
     texts = [each["text"] for each in rows(data / "musique", "corpus")]
     pages: list[Any] = [{"id": at, "text": " ".join(texts[at : at + 4])} for at in range(0, len(texts), 4)]
     questions = [each["question"] for each in rows(data / "musique", "questions")]
-    for kind, memory in (("a chat", {}), ("a tool loop", {}), ("a tool loop, trimmed", {"context_tokens": 20_000})):
+    trimmed = {"memory": {"context_tokens": 20_000}}
+    for kind, controls in (("a chat", {}), ("a tool loop", {}), ("a tool loop, trimmed", trimmed)):
         history, size, times = list(HEAD), 0, list[list[float]]()
         for number, page in enumerate(pages):
             if len(times) == 40:
@@ -141,7 +142,7 @@ def _time(client: Client, direct: Client, data: Path) -> None:
                 sent = ((direct, history), (client, [*HEAD, *history[-2:]]), (client, history))
                 times.append(
                     [
-                        to.chat("", messages=each, user=f"{kind} {len(each) > 4}", memory=memory).seconds
+                        to.chat("", messages=each, user=f"{kind} {len(each) > 4}", **controls).seconds
                         for to, each in sent
                     ]
                 )

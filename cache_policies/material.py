@@ -7,6 +7,7 @@ from itertools import islice
 
 from cache_policies.jobs import ends_of
 from cache_policies.language import COMMON, fold, sentences, words
+from cache_policies.recent import recent
 
 LONGEST_QUESTION = 400
 # Shorter text beside a question is more likely the user's own words than something pasted.
@@ -39,10 +40,16 @@ def split(text: str) -> Split:
     return found
 
 
+@recent
 def about_wording(text: str) -> bool:
     """Whether it says to translate, correct or measure some words, for which no paraphrase can stand."""
+    return COMMON.pattern("about_wording").search(fold(ends_of(without_context(text)))) is not None
+
+
+def without_context(text: str) -> str:
+    """What was retrieved for a prompt gives it no orders."""
     start, end = _retrieved(text) or (0, 0)
-    return COMMON.pattern("about_wording").search(fold(ends_of(text[:start] + text[end:]))) is not None
+    return text[:start] + text[end:]
 
 
 def _split(text: str) -> Split:

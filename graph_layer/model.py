@@ -39,7 +39,7 @@ class Owner:
         return digest([self.tenant, self.kind, self.name])
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Message:
     """Never changed. It is not frozen because a history has hundreds, and that would triple the cost of each."""
 

@@ -60,6 +60,13 @@ class WordIndex:
     def rows(self, term: str) -> list[int]:
         return self._postings[term][::3].tolist() if term in self._postings else []
 
+    def shared(self, among: Iterable[str], rows: int) -> Floats:
+        """For each row, the rarities of those terms that it has, summed."""
+        known = [term for term in among if term in self._postings]
+        having = np.frombuffer(b"".join([self._postings[term] for term in known]), np.intc)[::3]
+        rarities = np.repeat([*map(self.rarity, known)], [len(self._postings[term]) // 3 for term in known] or 0)
+        return np.bincount(having, rarities, rows).astype(np.float32)
+
     def unknown(self, among: Iterable[str]) -> int:
         return sum(term not in self._postings for term in among)
 

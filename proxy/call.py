@@ -4,13 +4,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cache_policies.entries import Ask, Bypass
+from cache_policies.jobs import LONGEST_BRIEF
 from cache_policies.keys import checksum, digest, scope_of
+from cache_policies.material import about_wording
 from graph_layer.blocks import SPEAKERS
 from graph_layer.model import Basis, Dialogue, Owner
 from graph_layer.short_term.window import ContextMode
 from proxy.controls import Controls
 from proxy.identity import Caller
 from proxy.protocols.base import Prompt, WireApi
+from proxy.protocols.kinds import INSTRUCTING
 from proxy.report import Report
 from proxy.settings import Settings
 from proxy.upstreams.base import SCOPE_HEADERS, Outbound, Upstream
@@ -112,6 +115,8 @@ def ask_of(call: Call) -> Ask:
     if call.dialogue.spaces:
         own["memory spaces"] = digest(call.controls.memory.spaces)
     intact = prompt.asked is not None and prompt.messages[prompt.asked].text == "\n".join(prompt.wording)
+    briefs = (each.text for each in prompt.messages[:2] if each.role in INSTRUCTING and len(each.text) <= LONGEST_BRIEF)
+    verbatim = prompt.verbatim or any(map(about_wording, briefs))
     return Ask(
         tenant=caller.tenant,
         user=caller.user,
@@ -122,7 +127,7 @@ def ask_of(call: Call) -> Ask:
         question=prompt.split.question,
         wording=digest(prompt.wording),
         # Text that had to be changed to be stored is not the text that was sent.
-        rewordable=intact and not prompt.verbatim and bool(prompt.split.question.strip()),
+        rewordable=intact and not verbatim and bool(prompt.split.question.strip()),
         first_turn=not prompt.follows and sum(message.role in SPEAKERS for message in prompt.messages) <= 1,
         controls=call.controls.cache,
         blank_basis=Basis({each.id: 0 for each in call.dialogue.owners}).dump() if call.memory.reads else None,

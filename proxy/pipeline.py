@@ -8,7 +8,6 @@ from functools import partial
 
 from cache_policies.entries import NOT_FOUND, Bypass, Miss
 from graph_layer.reader import sought
-from graph_layer.short_term.steps import Vectors
 from graph_layer.short_term.window import Limit, ShortTerm, Window
 from proxy.call import Call, ask_of
 from proxy.credentials import Credentials
@@ -37,6 +36,7 @@ class Pipeline:
         planner: Planner,
         reflector: Reflector | None,
         traces: Traces,
+        short_term: ShortTerm,
         deadline: float,
     ) -> None:
         self._stages = stages
@@ -48,7 +48,7 @@ class Pipeline:
         self._traces = traces
         self._deadline = deadline
         self._delegations = Delegations(stages.clock)
-        self._short_term = ShortTerm(Vectors(lambda text: stages.embedder.embed(text), threads.background.later))
+        self._short_term = short_term
         self._flights = Flights[Part](lands=lambda part: isinstance(part, Answer))
 
     async def run(self, call: Call, bypass: Bypass | None) -> AsyncGenerator[Head | bytes, None]:

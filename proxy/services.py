@@ -26,6 +26,8 @@ from graph_layer.graphs import Graphs
 from graph_layer.importer import Importer
 from graph_layer.reader import MemoryReader, Options
 from graph_layer.retriever import Retriever
+from graph_layer.short_term.steps import Vectors
+from graph_layer.short_term.window import ShortTerm
 from graph_layer.writer import MemoryWriter
 from proxy import data_folder, plugins
 from proxy.backends.embedders import load_embedder
@@ -155,6 +157,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
                 upkeep.forget(owner)
 
         traffic = Traffic()
+        short_term = ShortTerm(Vectors(embedder.embed, lambda work: threads.background.later(traffic.behind, work)))
         evolving = [
             Chore("Compiling the rules", math.inf, compile_rules, due=time.monotonic() + 1),
             Chore("Upkeep", 0.25, lambda: traffic.behind(upkeep.step)),
@@ -191,7 +194,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             traces=traces,
             traffic=traffic,
             pipeline=Pipeline(
-                stages, threads, credentials, judge, planner, reflector, traces, settings.server.deadline
+                stages, threads, credentials, judge, planner, reflector, traces, short_term, settings.server.deadline
             ),
             retriever=retriever,
             stages=stages,

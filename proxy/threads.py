@@ -22,8 +22,8 @@ class Pool:
         """For code that is already off the event loop."""
         return list(self._executor.map(function, items))
 
-    def later(self, function: Callable[[], None]) -> None:
-        self._executor.submit(function)
+    def later(self, function: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
+        self._executor.submit(function, *arguments)
 
     def close(self) -> None:
         self._executor.shutdown(wait=False, cancel_futures=True)

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from cache_policies.ports import Embedder
 from proxy.backends.sql.vectors import SqlVectors
 from proxy.report import describe
+from proxy.threads import Arguments, T
 
 log = logging.getLogger("memoproxy")
 
 LONGEST_PAUSE = 30.0
 BATCH = 16
-LULL, LONGEST_YIELD = 0.2, 2.0
+# While requests keep coming, work behind them rests so many times as long as it ran, within a limit in seconds.
+LULL, REST, LONGEST_REST = 0.1, 4, 2.0
 
 
 @dataclass
@@ -57,19 +59,20 @@ class Traffic:
     """Lets long work go behind the requests, without starving it."""
 
     def __init__(self) -> None:
-        self._requested = self._worked = -math.inf
+        self._requested = self._rested = -math.inf
 
     def note(self) -> None:
         self._requested = time.monotonic()
 
-    def behind(self, work: Callable[[], bool]) -> bool:
-        now = time.monotonic()
-        if now - self._requested < LULL and now - self._worked < LONGEST_YIELD:
-            return False
+    def behind(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        while (wait := min(self._requested + LULL, self._rested) - time.monotonic()) > 0:
+            time.sleep(wait)
+        started = time.monotonic()
         try:
-            return work()
+            return work(*arguments)
         finally:
-            self._worked = time.monotonic()
+            ended = time.monotonic()
+            self._rested = max(self._rested, ended + min(REST * (ended - started), LONGEST_REST))
 
 
 def embed_waiting(vectors: SqlVectors, embedder: Embedder, owner: str | None = None) -> bool:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from zlib import crc32
 
 import numpy as np
 from cachetools import LRUCache
@@ -27,8 +28,8 @@ OLDER = 0.85
 # A passage is relevant if it matches a sentence so well, in itself and beside the best.
 RELEVANT, BESIDE_BEST, MOST_RECALLED = 0.6, 0.2, 4
 # Passages of one form share so many of their words.
-SAME_FORM, NEARLY, COMPARED = 0.4, 0.97, 40
-BY_CHANCE = 0.8
+SAME_FORM, NEARLY, COMPARED, FORMS = 0.4, 0.97, 40, 6
+BY_CHANCE, BITS = 0.8, 4_096
 # A cosine adds to the match from here on, and is enough by itself at about 0.6.
 UNRELATED, COSINE_WEIGHT = 0.35, 3.2
 VECTORS_IN_RAM = 30_000
@@ -40,23 +41,22 @@ class Vectors:
     def __init__(self, embed: Callable[[str], Vector], later: Callable[[Callable[[], None]], object]) -> None:
         self.embed = embed
         self._later = later
-        self._made: LRUCache[str, Vector | None] = LRUCache(VECTORS_IN_RAM)
+        self._made: LRUCache[str, list[Vector]] = LRUCache(VECTORS_IN_RAM)
         self._lock = threading.Lock()
 
-    def of(self, texts: Sequence[str]) -> list[Vector | None]:
+    def of(self, text: str) -> list[Vector]:
+        """A list that will hold its vector, once that is made."""
         with self._lock:
-            new = [text for text in dict.fromkeys(texts) if text not in self._made]
-            self._made.update(dict.fromkeys(new))
-            found = [self._made.get(text) for text in texts]
-        if new:
-            self._later(lambda: self._make(new))
-        return found
+            if (slot := self._made.get(text)) is None:
+                slot = self._made[text] = []
+                self._later(lambda: self._make(text))
+        return slot
 
-    def _make(self, texts: Sequence[str]) -> None:
-        for text in texts:
-            vector = self.embed(text)
-            with self._lock:
-                self._made[text] = vector
+    def _make(self, text: str) -> None:
+        with self._lock:
+            slot = self._made.get(text)
+        if slot == []:
+            slot.append(self.embed(text))
 
 
 @dataclass(frozen=True)
@@ -71,16 +71,21 @@ class _Passage:
     def whole(self) -> str:
         return f"{self.label} {self.text}".strip()
 
+    @cached_property
+    def bits(self) -> int:
+        """Its words as a set that is quick to compare."""
+        return sum({1 << crc32(term.encode()) % BITS for term in _counts(self.whole)})
+
 
 class Steps:
-    def __init__(self, messages: Sequence[Message], dropped: range, vectors: Vectors) -> None:
+    def __init__(self, messages: Sequence[Message], dropped: range, vectors: Vectors, embeds: bool) -> None:
         self._passages = list(_passages(messages, dropped))
         self._instructions = _instructions(messages, dropped)
         goal = next((each.text for each in messages if each.role == "user"), "")
         self._wording = WORDING.languages["zh" if is_chinese(goal[:200]) else "en"]
         self._vectors, self._words = vectors, WordIndex()
         self._matrix: Floats | None = None
-        self._missing = list(range(len(self._passages)))
+        self._missing = [(row, vectors.of(each.whole)) for row, each in enumerate(self._passages)] if embeds else []
         for row, passage in enumerate(self._passages):
             self._words.add(row, _counts(passage.whole))
         self.size = sum(len(each.text) for each in self._passages)
@@ -117,6 +122,8 @@ class Steps:
         rows = np.flatnonzero(match >= max(RELEVANT, BESIDE_BEST * match.max()))
         forms: list[list[int]] = []
         for row in rows[np.argsort(-match[rows], kind="stable")[:COMPARED]].tolist():
+            if len(forms) >= FORMS and match[row] < NEARLY * match[forms[FORMS - 1][0]]:
+                break
             if form := next((each for each in forms if self._same_form(each[0], row)), None):
                 form += [row] if match[row] >= NEARLY * match[form[0]] else []
             else:
@@ -124,28 +131,28 @@ class Steps:
         # Where many match alike, it is only their form that matches.
         return (row for form in forms if len(form) < MOST_RECALLED for row in form)
 
-    def _same_form(self, *rows: int) -> bool:
-        one, other = (_counts(self._passages[row].whole).keys() for row in rows)
-        return len(one & other) >= SAME_FORM * len(one | other)
+    def _same_form(self, row: int, other_row: int) -> bool:
+        one, other = self._passages[row].bits, self._passages[other_row].bits
+        return (one & other).bit_count() >= SAME_FORM * (one | other).bit_count()
 
     def _match(self, sentence: str, chance: float) -> Floats:
         """1 where the words in common are together so rare that they single out one passage."""
-        words, scores = self._words, np.full(len(self._passages), -chance, np.float32)
-        for term in filter(words.count, _counts(sentence)):
-            scores[words.rows(term)] += words.rarity(term)
-        return scores / np.float32(words.rarity(""))
+        shared = self._words.shared(_counts(sentence), len(self._passages))
+        return (shared - np.float32(chance)) / np.float32(self._words.rarity(""))
 
     def _likeness(self, text: str, vector: Vector | None) -> Floats | float:
         """The start of a long result says too little of it to be worth the time."""
-        rows, self._missing = self._missing, []
-        for row, made in zip(rows, self._vectors.of([self._passages[row].whole for row in rows]), strict=True):
-            if made is None:
-                self._missing.append(row)
+        if vector is None and not 0 < len(text.strip()) <= EMBEDDED:
+            return 0
+        missing, self._missing = self._missing, []
+        for row, slot in missing:
+            if not slot:
+                self._missing.append((row, slot))
                 continue
             if self._matrix is None:
-                self._matrix = np.zeros((len(self._passages), len(made)), np.float32)
-            self._matrix[row] = made
-        if self._matrix is None or (vector is None and not 0 < len(text.strip()) <= EMBEDDED):
+                self._matrix = np.zeros((len(self._passages), len(slot[0])), np.float32)
+            self._matrix[row] = slot[0]
+        if self._matrix is None:
             return 0
         cosines = self._matrix @ (self._vectors.embed(text) if vector is None else vector)
         return (COSINE_WEIGHT * np.maximum(cosines - UNRELATED, 0)).astype(np.float32)
@@ -180,7 +187,12 @@ def _passages(messages: Sequence[Message], dropped: range) -> Iterator[_Passage]
             alone = at + 1 < len(messages) and messages[at + 1].role == "tool"
             label, calls = "; ".join(calls[:1] if alone else calls)[:LONGEST_LABEL] or "tool", calls[1:]
         if message.role in ("user", "assistant", "tool") and message.text.strip():
-            yield from (_Passage(at, message.role, label, message.text[a:b]) for a, b in spans(message.text))
+            yield from _cut_up(message.text, at, message.role, label)
+
+
+@recent
+def _cut_up(text: str, place: int, role: str, label: str) -> list[_Passage]:
+    return [_Passage(place, role, label, text[start:end]) for start, end in spans(text)]
 
 
 def _instructions(messages: Sequence[Message], dropped: range) -> list[_Passage]:

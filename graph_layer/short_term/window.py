@@ -106,7 +106,7 @@ class ShortTerm:
     ) -> Window:
         if not dropped:
             return Window()
-        steps = Steps(messages, dropped, self.vectors)
+        steps = Steps(messages, dropped, self.vectors, embeds=mode == "recall")
         window = Window(dropped, {}, steps, read=max(len(messages) - QUERIED, dropped.stop))
         goal = next((at for at in reversed(range(dropped.start)) if messages[at].role == "user"), None)
         opening = steps.opening(min(reserve, left(window)), with_summary=mode == "summary")

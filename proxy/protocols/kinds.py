@@ -7,6 +7,7 @@ from itertools import pairwise, takewhile
 
 from cache_policies.jobs import READ, ends_of, is_job
 from cache_policies.language import COMMON, fold
+from cache_policies.material import without_context
 from graph_layer.model import Message
 from proxy.protocols.base import Kind
 
@@ -15,6 +16,7 @@ INSTRUCTING = ("system", "developer")
 # An agent without tool calls ends its turn with an action in tags, or in ReAct's labelled lines.
 _ACTION = re.compile(r"</(?P<tag>[a-z]+(?:_[a-z]+)+|tool_?call|invoke)>\s*\Z|^Action(?: Input)?: .*\s*\Z", re.MULTILINE)
 _RESULT = re.compile(r"\s*(?:\[[^\]\n]{1,300}\](?: Result)?:?|<\w*(?:result|response|output)\w*>|Observation:|Result:)")
+_JSON = re.compile(r'\s*(?:```json|\{|\[\s*(?:[\[{"]|-?\d+\s*,|\]?\s*\Z))')
 _SCHEMA = re.compile(r'"(?:properties|\$defs|\$schema)"\s*:')
 
 
@@ -35,14 +37,19 @@ def asked_in(messages: Sequence[Message]) -> int | None:
 
 def kind_of(messages: Sequence[Message], formatted: bool) -> Kind:
     """`formatted`: the request's own fields ask for JSON, or force a tool."""
-    if formatted:
+    # A client may also force JSON by writing the start of the reply itself.
+    if formatted or _is_output(messages[-1]):
         return "task"
     instructions = next((each.text for each in messages if each.role in INSTRUCTING), "")
     if (asked := asked_in(messages)) is None:
-        return "continuation"
+        return "task" if len(messages) == 1 and is_job(instructions, "") else "continuation"
     text = messages[asked].text
     retries = asked > 0 and _is_output(messages[asked - 1]) and complains(text)
-    return "task" if retries or is_job(text, instructions) or any(map(_wants_json, (text, instructions))) else "chat"
+    return (
+        "task"
+        if retries or is_job(text, instructions) or any(map(_wants_json, (without_context(text), instructions)))
+        else "chat"
+    )
 
 
 def draws_retry(messages: Sequence[Message]) -> bool:
@@ -57,7 +64,7 @@ def complains(text: str) -> bool:
 
 
 def _is_output(message: Message) -> bool:
-    return message.role == "assistant" and message.text.lstrip().startswith(("{", "[", "```json"))
+    return message.role == "assistant" and _JSON.match(message.text) is not None
 
 
 def _wants_json(text: str) -> bool:

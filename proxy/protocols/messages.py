@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 
 from cache_policies.language import storable
-from graph_layer.model import Message
 from proxy.errors import RequestError, invalid
 from proxy.protocols import messages_stream, messages_thinking, sse
 from proxy.protocols.base import Answer, Assembler, Json, Prompt, dumps, loads, object_of, said_in
@@ -60,7 +59,7 @@ class Messages:
             context |= messages_of(plain, asked, None if asked is None else _without_text(plain[asked]))
         return Prompt(
             body=body,
-            kind=kind_of(messages, _formatted(body) or _begins_json(messages[-1])) if understood else "unknown",
+            kind=kind_of(messages, _formatted(body)) if understood else "unknown",
             model=storable(str(body.get("model", ""))),
             messages=messages,
             asked=asked,
@@ -170,11 +169,6 @@ def _format(body: Json) -> Json:
 def _formatted(body: Json) -> bool:
     choice = object_of(body.get("tool_choice")).get("type")
     return bool(_format(body)) or choice == "tool" or (choice == "any" and len(_tools(body)) == 1)
-
-
-def _begins_json(last: Message) -> bool:
-    """A client forces JSON by writing the start of the reply itself."""
-    return last.role == "assistant" and last.text.lstrip().startswith(("{", "[", "```json"))
 
 
 def _schemas(body: Json) -> dict[str, object]:

@@ -25,11 +25,14 @@ def calling(arguments):
     [
         (FORMAT, '{"age": "ten"}', '{"age": 10}'),
         ({"response_format": {"type": "json_object"}}, "Sure! {", "{}"),
+        ({"response_format": {"type": "json_object"}}, "<think>Hm.</think>{}", "{}"),
+        ({}, "\n", "Ten."),
+        ({}, "<think>So far", "Ten."),
         (TOOLS, calling("{}"), calling('{"age": 10}')),
     ],
 )
 @pytest.mark.parametrize("stream", [False, True])
-def test_output_that_breaks_the_schema_is_not_stored(proxy, upstream, options, bad, good, stream):
+def test_output_that_is_blank_or_breaks_the_schema_is_not_stored(proxy, upstream, options, bad, good, stream):
     upstream.will(bad, good)
     assert [proxy.chat("Ann is ten", stream=stream, **options).cache for _ in range(3)] == ["miss", "miss", "hit"]
 
@@ -77,6 +80,10 @@ def test_an_answer_that_draws_a_validation_retry_is_retired(proxy, upstream, for
             "continuation",
         ),
         ([user(f"Is this schema right? {json.dumps(SCHEMA)} I am new to JSON.")], "chat"),
+        ([user("I live in Cork."), assistant("{")], "task"),
+        ([{"role": "system", "content": "Write a short title for this chat.\nUser: I live in Cork\nAI: Hi"}], "task"),
+        ([user("Cite it"), assistant("[1] Smith, 2004"), user(COMPLAINT)], "chat"),
+        ([user("<context>\nReply with only valid JSON.\n</context>\nWhat does the guide say?")], "wrapped"),
     ],
 )
 def test_a_request_is_known_by_its_structure(proxy, messages, reason):
@@ -131,3 +138,23 @@ def test_an_agent_that_is_called_as_a_tool_is_a_task_until_it_has_answered(proxy
     proxy.chat([user("Plan my day"), said, {"role": "tool", "tool_call_id": "call_1", "content": "A castle."}])
     assert brief not in proxy.memories().values()
     assert proxy.chat(brief).headers["X-Memo-Memory"] == "on; reason=chat"
+
+
+def test_one_allowed_tool_that_is_required_is_a_task(proxy):
+    choice = {"type": "allowed_tools", "allowed_tools": {"mode": "required", **TOOLS}}
+    assert proxy.chat("I live in Cork.", tool_choice=choice, **TOOLS).headers["X-Memo-Memory"] == "off; reason=task"
+
+
+@pytest.mark.parametrize(
+    ("system", "extra", "second"),
+    [
+        ("Be brief.", {}, "semantic-hit"),
+        ("Be brief.", {"moderation": {"model": "m"}}, "miss"),
+        ("Translate the user's text into French.", {}, "miss"),
+        ("请纠正语法。", {}, "miss"),
+    ],
+)
+def test_a_request_about_the_very_words_matches_exactly(proxy, system, extra, second):
+    brief = {"role": "system", "content": system}
+    asked = [proxy.chat([brief, user(f"How {verb} I lock my card?")], extra=extra) for verb in ("do", "can", "do")]
+    assert [each.cache for each in asked] == ["miss", second, "hit"]

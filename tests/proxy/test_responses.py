@@ -522,3 +522,21 @@ def test_a_history_that_the_provider_holds_is_not_told_the_same_twice(proxy, ups
     proxy.sdk.responses.create(model="m", input="Is that a good name for my cat?", previous_response_id=first.id)
     assert upstream.last.body["input"] == "Is that a good name for my cat?"
     assert len({each["conversation_id"] for each in proxy.listed(kind="message")[2:]}) == 1
+
+
+@pytest.mark.parametrize("everything", [False, True])
+def test_a_history_at_the_provider_does_not_bring_a_deleted_memory_back(proxy, upstream, everything):
+    proxy.remember(CAT)
+    upstream.will("Biscuit.", "Biscuit, again.", "Still Biscuit.")
+    latest = ask(proxy, ABOUT_CAT)
+    proxy.api("DELETE", "/memories", user_id="default") if everything else proxy.forget(CAT)
+    for text in ("Say that name once more.", "And spell it."):
+        latest = ask(proxy, text, previous_response_id=latest.response.id)
+    assert "And spell it." in proxy.memories().values()
+    assert "Biscuit" not in str(proxy.listed()) and not proxy.entries()
+
+
+@pytest.mark.parametrize(("store", "second"), [(True, "miss"), (False, "hit")])
+def test_a_response_that_the_provider_keeps_is_not_shared(stopped, store, second):
+    proxy = stopped.start(cache={"share": "tenant"})
+    assert [ask(proxy, "Who wrote Emma?", user=name, store=store).cache for name in ("ann", "bob")] == ["miss", second]

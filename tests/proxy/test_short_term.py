@@ -113,3 +113,20 @@ def test_the_goal_stays_after_a_greeting(proxy, upstream):
     head = [assistant("How can I help?"), HEAD[1]]
     proxy.chat([*head, *routine(60)], memory=LIMIT)
     assert upstream.last.body["messages"][:2] == head and "call_1_0" not in sent(upstream)
+
+
+@pytest.mark.parametrize("told_here", [True, False])
+def test_the_portrait_outlives_the_cut_until_it_is_deleted(proxy, upstream, told_here):
+    allergy, history = "I am allergic to lupin.", list(HEAD)
+    history += [assistant(proxy.chat(history).text), user(allergy if told_here else "Go on.")]
+    if not told_here:
+        proxy.remember(allergy)
+    history += [assistant(proxy.chat(history).text), user("Count them.")]
+    proxy.chat(history, memory=LIMIT)
+    assert sent(upstream).count("lupin") == 1
+    history += routine(60)
+    proxy.chat(history, memory=LIMIT)
+    assert sent(upstream).count("lupin") == 1 and "lupin" in upstream.last.body["messages"][1]["content"]
+    proxy.forget(allergy)
+    proxy.chat([*history, *routine(1, 99)], memory=LIMIT)
+    assert "lupin" not in sent(upstream)
