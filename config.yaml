@@ -11,6 +11,8 @@ server:
   # Seconds that the cache and the memory may take, before the upstream call and again after it.
   # Past that, the request goes on without them and is marked as degraded.
   deadline: 2.0
+  # Forwards every request unchanged, and only reports what would have hit and what would have been injected.
+  shadow: false
 
 upstream:
   # Any OpenAI-compatible server, such as http://127.0.0.1:11434/v1 for Ollama.
@@ -131,3 +133,15 @@ storage:
 # Named sets of controls, chosen by a key in auth.keys or by the base URL /p/NAME/v1. chat-ui, faq and agent are built in.
 profiles: {}
 #  support: {cache: {ttl: 3600}, memory: {spaces: [handbook]}}
+
+observability:
+  # text or json; and debug, info (a line for each request) or warning.
+  log_format: text
+  log_level: info
+  # Seconds for which a request can be explained and rated.
+  trace_ttl: 604800
+  # An OpenTelemetry collector, such as http://127.0.0.1:4318. Needs the extra otel.
+  otlp_endpoint:
+  # Dollars for a million tokens, where LiteLLM's list lacks a model or you pay another price.
+  prices: {}
+  #  llama3: {input: 0.2, output: 0.6}

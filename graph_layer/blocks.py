@@ -106,7 +106,7 @@ def without_blocks(text: str) -> str:
 
 def held_at(dialogue: Dialogue, handle: str) -> str:
     """Where it is noted which memories a provider holds already, in the history that has this id."""
-    return digest([dialogue.owner.id, "held", handle])
+    return digest([dialogue.owner.id, "unheld" if dialogue.shadow else "held", handle])
 
 
 def places(dialogue: Dialogue, answer: Sequence[Message] = ()) -> dict[int, str]:
@@ -114,7 +114,7 @@ def places(dialogue: Dialogue, answer: Sequence[Message] = ()) -> dict[int, str]
 
     System prompts and tool results are left out, because clients rewrite them between turns.
     """
-    chain = digest([dialogue.owner.id, dialogue.conversation])
+    chain = digest([dialogue.owner.id, dialogue.conversation, *(["shadow"] if dialogue.shadow else [])])
     found: dict[int, str] = {}
     waiting: int | None = None
     for index, message in enumerate((*dialogue.messages, *answer)):

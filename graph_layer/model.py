@@ -97,6 +97,8 @@ class Dialogue:
     """Read too, and never written."""
     follows: str | None = None
     """The id of a history that the provider holds, and that `messages` go on from."""
+    shadow: bool = False
+    """Its blocks are not really sent, so they are kept apart from those that are."""
 
     @property
     def owners(self) -> tuple[Owner, ...]:
@@ -264,6 +266,10 @@ class Basis:
     """Those of the memories that the prompt marked as no longer holding."""
     paths: tuple[tuple[str, str, str], ...] = ()
     """The links that led to the memories: source, kind and target."""
+    block: str | None = None
+    """Where the block that brought them is kept."""
+    injected: int = 0
+    """The tokens of all the prompt's blocks."""
 
     @property
     def own(self) -> tuple[str, ...]:

@@ -161,6 +161,8 @@ class MemoryWriter:
             if exchange.remember and asked not in deleted:
                 self._note_attachments(dialogue, conversation, reply if basis.reply else "", basis.own)
             self._note_held(exchange, conversation, basis)
+        if exchange.recall.block and dialogue.asked is not None:
+            basis = replace(basis, block=places(dialogue, [answer])[dialogue.asked])
         return Recorded(basis, frozenset((*basis.own, *(each.id for each in in_prompt))))
 
     def record_repeat(self, dialogue: Dialogue, answer: Message, vector: Vector | None, basis: Basis) -> Basis:

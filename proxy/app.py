@@ -3,17 +3,34 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from importlib.metadata import version
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
-from proxy.api import documents, entries, feedback, memories, portrait, search, stats, upkeep, warming
+from proxy.api import documents, entries, memories, portrait, probes, requests, search, stats, upkeep, warming
+from proxy.api.access import ERRORS, documented_keys
 from proxy.errors import RequestError, invalid
 from proxy.gate import Gate
 from proxy.services import Services
 from proxy.v1 import V1
+
+DESCRIPTION = "Memories, cache entries, traces and statistics. `/v1` speaks OpenAI's and Anthropic's own APIs."
+ROUTERS = [
+    memories.router,
+    search.router,
+    documents.router,
+    portrait.router,
+    upkeep.router,
+    requests.router,
+    entries.router,
+    warming.router,
+    stats.router,
+    stats.tenants_router,
+]
 
 
 def create_app(services: Services) -> FastAPI:
@@ -28,10 +45,15 @@ def create_app(services: Services) -> FastAPI:
             await services.judge.close()
         await services.upstreams.close()
 
-    app = FastAPI(
+    app = FastAPIOffline(
         title="memoproxy",
+        version=version("memoproxy"),
+        description=DESCRIPTION,
         lifespan=lifespan,
-        openapi_url=None,
+        redoc_url=None,
+        static_url="/docs/static",
+        # Or the page would send the proxy's address to Swagger's validator.
+        swagger_ui_parameters={"validatorUrl": None},
         # Or deleting an entry with an empty id would be redirected to deleting them all.
         redirect_slashes=False,
         routes=[Route(path, V1(services)) for path in ("/v1/{rest:path}", "/u/{rest:path}", "/p/{rest:path}")],
@@ -40,16 +62,10 @@ def create_app(services: Services) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.services = services
-    app.add_middleware(Gate, settings=services.settings, via=services.via, traffic=services.traffic)
-    for routes in (memories, search, documents, portrait, upkeep, feedback, entries, warming, stats):
-        app.include_router(routes.router)
-
-    # The port answers only once the models are loaded, so being alive is being ready.
-    @app.get("/healthz")
-    @app.get("/readyz")
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
-
+    app.add_middleware(Gate, services=services)
+    for router in ROUTERS:
+        app.include_router(router, dependencies=[Depends(documented_keys)], responses=ERRORS)
+    app.include_router(probes.router)
     return app
 
 

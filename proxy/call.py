@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from cache_policies.entries import Ask, Bypass
+from cache_policies.entries import Ask, Bypass, Outcome
 from cache_policies.jobs import LONGEST_BRIEF
 from cache_policies.keys import checksum, digest, scope_of
 from cache_policies.material import about_wording
@@ -58,13 +58,23 @@ class Call:
     """The upstream sees the client's key, and so judges it."""
     report: Report
 
+    @property
+    def shadow(self) -> bool:
+        return self.report.shadow
+
+    def open_report(self, outcome: Outcome) -> None:
+        report, prompt = self.report, self.prompt
+        report.caller, report.model, report.question = self.caller, prompt.model, prompt.split.question
+        report.outcome, report.memory, report.learns = outcome, str(self.memory), self.memory.writes
+
     @cached_property
     def dialogue(self) -> Dialogue:
         tenant, asked = self.caller.tenant, self.controls.memory
         spaces = tuple(Owner(tenant, name, "space") for name in asked.spaces if self.memory.reads)
         # No user has the empty name. It holds the blocks of those who only read spaces, and never a memory.
         owner = Owner(tenant, self.caller.user or "")
-        return Dialogue(owner, asked.conversation, self.prompt.messages, self.prompt.asked, spaces, self.prompt.follows)
+        prompt = self.prompt
+        return Dialogue(owner, asked.conversation, prompt.messages, prompt.asked, spaces, prompt.follows, self.shadow)
 
 
 def plan_memory(prompt: Prompt, caller: Caller, controls: Controls, settings: Settings) -> MemoryPlan:
@@ -112,6 +122,9 @@ def ask_of(call: Call) -> Ask:
     own = shared | ({"memory mode": digest([call.memory.budget, call.memory.strategy])} if call.memory.reads else {})
     if call.memory.reads and not call.memory.portrait:
         own["memory portrait"] = digest(False)
+    if call.memory.reads and call.shadow:
+        # Its answer is made without the memories that its basis lists.
+        own["shadow mode"] = digest(True)
     if call.dialogue.spaces:
         own["memory spaces"] = digest(call.controls.memory.spaces)
     intact = prompt.asked is not None and prompt.messages[prompt.asked].text == "\n".join(prompt.wording)

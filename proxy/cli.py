@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from proxy.errors import StartupError
+from proxy.observing import logs
 
 if TYPE_CHECKING:
     from proxy.settings import Settings
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("memoproxy").setLevel(logging.INFO)
+    logs.configure("text", "info")
     try:
         return int(options.run(options) or 0)
     except StartupError as error:
@@ -42,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--port", type=int, help="the port to listen on (6366)")
     serve.add_argument("--data-dir", metavar="DIR", help="where the cache and the memory are kept")
     serve.add_argument("--upstream", metavar="URL", help="a base URL that ends in /v1 (OpenAI's)")
+    serve.add_argument("--shadow", action="store_true", default=None, help="change nothing, and report what would")
     serve.set_defaults(run=_serve)
 
     demo = commands.add_parser("demo", help="show the cache and the memory at work; needs no key")
@@ -115,6 +115,7 @@ def _settings(options: argparse.Namespace) -> "Settings":
     flags = {
         "server.host": "host",
         "server.port": "port",
+        "server.shadow": "shadow",
         "storage.data_dir": "data_dir",
         "upstream.base_url": "upstream",
     }
@@ -123,6 +124,7 @@ def _settings(options: argparse.Namespace) -> "Settings":
 
 def _serve(options: argparse.Namespace) -> None:
     settings = _settings(options)
+    logs.configure(settings.observability.log_format, settings.observability.log_level)
 
     from proxy.server import serve
 

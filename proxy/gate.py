@@ -1,5 +1,7 @@
 """What every request passes first: the checks on where it came from, its report, and its errors' shape."""
 
+import logging
+import time
 from collections.abc import Iterable
 
 from starlette.responses import Response
@@ -7,16 +9,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from proxy.errors import RequestError
 from proxy.origins import Origins, with_cors
-from proxy.paths import address_of, for_the_log
+from proxy.paths import address_of, for_the_log, route_label
 from proxy.protocols.base import dumps
 from proxy.protocols.chat import ChatCompletions
 from proxy.protocols.registry import WIRE_APIS
 from proxy.report import Report, describe
-from proxy.settings import Settings
-from proxy.worker import Traffic
+from proxy.services import Services
 
-QUIET = ("/healthz", "/readyz")
-CLIENT_LEFT = 499
+PROBES = ("/healthz", "/readyz")
 
 
 def headers_of(scope: Scope) -> dict[str, str]:
@@ -38,34 +38,38 @@ def error_response(error: RequestError, scope: Scope) -> Response:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, settings: Settings, via: str, traffic: Traffic) -> None:
-        self._traffic = traffic
+    def __init__(self, app: ASGIApp, services: Services) -> None:
+        self._services = services
         self._app = app
-        self._via = via
-        self._origins = Origins(settings)
+        self._via = services.via
+        self._origins = Origins(services.settings)
         self._for_pages = with_cors(self._guarded)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        report, headers, status = Report(), headers_of(scope), CLIENT_LEFT
-        if scope["path"] not in QUIET:
-            self._traffic.note()
+        services, headers, route = self._services, headers_of(scope), route_label(scope)
+        report = Report(route, services.settings.server.shadow, headers.get("traceparent", ""))
+        if route.startswith("/v1"):
+            services.traffic.note()
+        if route != "other":
+            services.observer.follow(report)
         scope["state"] = {**scope.get("state", {}), "report": report, "headers": headers}
 
         async def reporting(message: Message) -> None:
-            nonlocal status
             if message["type"] == "http.response.start":
-                status = message["status"]
-                message["headers"] = _with(message["headers"], report.headers(status))
+                message["headers"] = _with(message["headers"], report.headers(message["status"]))
             await send(message)
 
         app = self._for_pages if "origin" in headers and self._origins.allows(headers["origin"]) else self._guarded
         try:
             await app(scope, receive, reporting)
         finally:
-            if scope["path"] not in QUIET:
-                report.log(scope["method"], for_the_log(scope), status)
+            report.ended = time.perf_counter()
+            report.seconds = report.seconds or report.ended - report.started
+            # Probes, scrapers and an open dashboard would drown the rest.
+            polls = scope["method"] == "GET" and report.status < 400 and not route.startswith("/v1")
+            report.log(scope["method"], for_the_log(scope), logging.DEBUG if polls else logging.INFO)
 
     async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, started = scope["state"]["headers"], False
@@ -81,7 +85,7 @@ class Gate:
         try:
             if self._via in headers.get("via", ""):
                 raise RequestError(508, "loop", "upstream.base_url leads back to this proxy.", "Via")
-            self._origins.check(headers, probe=scope["path"] in QUIET)
+            self._origins.check(headers, probe=scope["path"] in PROBES)
             # It has been judged here, and upstreams such as Ollama would refuse it.
             headers.pop("origin", None)
             await self._app(scope, receive, without_cors)

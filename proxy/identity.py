@@ -1,6 +1,8 @@
 """Who is asking: the tenant from the key, and the user from wherever the client names one."""
 
+import hmac
 import logging
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,6 +10,7 @@ from cachetools import LRUCache
 from pydantic import TypeAdapter, ValidationError
 
 from cache_policies.keys import digest
+from cache_policies.ports import Clock
 from proxy.controls import Name, Profile
 from proxy.errors import RequestError, invalid
 from proxy.settings import Settings
@@ -15,6 +18,8 @@ from proxy.settings import Settings
 log = logging.getLogger("memoproxy")
 
 KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+SIGN_IN_LASTS = 86_400
+_SIGN_IN = re.compile(r"mp-sign-in-([0-9]{1,12})-[0-9a-f]{32}")
 _NAME = TypeAdapter[str](Name)
 _NO_PROFILE = Profile()
 
@@ -26,7 +31,9 @@ class Caller:
 
 
 class Identity:
-    def __init__(self, settings: Settings, secret: bytes, operator_key: str) -> None:
+    def __init__(self, settings: Settings, secret: bytes, operator_key: str, clock: Clock) -> None:
+        self._operator_key = operator_key
+        self._clock = clock
         self._secret = secret
         # Looked up by keyed hash, so that the time taken says nothing of a key.
         self._tenants = {self._hash(each.key.get_secret_value()): each.tenant for each in settings.auth.keys}
@@ -38,10 +45,21 @@ class Identity:
         self._naming: LRUCache[str, frozenset[bool]] = LRUCache(10_000)
 
     def is_operator(self, headers: Mapping[str, str]) -> bool:
-        return self._hash(*_keys(headers)) == self._operator
+        """By the operator's key, or by a sign-in key that has not expired."""
+        keys = _keys(headers)
+        if len(keys) == 1 and (signed := _SIGN_IN.fullmatch(keys[0])):
+            made = sign_in_key(self._operator_key, int(signed[1]))
+            return hmac.compare_digest(keys[0], made) and self._clock() < int(signed[1]) + SIGN_IN_LASTS
+        return self._hash(*keys) == self._operator
+
+    def sign_in_link(self, url: str) -> str:
+        return sign_in_link(url, self._operator_key, self._clock())
 
     def tenant(self, headers: Mapping[str, str]) -> str:
-        hashed = self._hash(*_keys(headers))
+        hashed = self._hash(*(keys := _keys(headers)))
+        if any(map(_SIGN_IN.fullmatch, keys)):
+            message = "A sign-in link opens /api only, and for a day. `memoproxy dashboard` prints a new one."
+            raise RequestError(401, "invalid_api_key", message, "Authorization")
         if hashed == self._operator:
             raise RequestError(401, "invalid_api_key", "The operator's key opens /api only.", "Authorization")
         if self._tenants and hashed not in self._tenants:
@@ -72,7 +90,7 @@ class Identity:
 
     def default_user(self, headers: Mapping[str, str]) -> str | None:
         """A request that came through another proxy could be anyone's."""
-        return None if "forwarded" in headers or "x-forwarded-for" in headers else self._default_user
+        return None if is_forwarded(headers) else self._default_user
 
     def _warn_of_pooling(self, tenant: str, named: bool) -> None:
         seen = self._naming.get(tenant, frozenset())
@@ -87,6 +105,20 @@ class Identity:
 
     def _hash(self, *keys: str) -> str:
         return digest(["key", *keys], self._secret)
+
+
+def is_forwarded(headers: Mapping[str, str]) -> bool:
+    return "forwarded" in headers or "x-forwarded-for" in headers
+
+
+def sign_in_key(operator_key: str, now: float) -> str:
+    """It stands for the operator's key where that would outlive its use: in a log, or in a browser's history."""
+    return f"mp-sign-in-{int(now)}-{hmac.digest(operator_key.encode(), b'%d' % now, 'sha256').hex()[:32]}"
+
+
+def sign_in_link(url: str, operator_key: str, now: float) -> str:
+    """A browser sends no fragment to any server."""
+    return f"{url}/dashboard#key={sign_in_key(operator_key, now)}"
 
 
 def _keys(headers: Mapping[str, str]) -> list[str]:

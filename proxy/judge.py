@@ -18,8 +18,7 @@ from proxy.backends.sql.entries import SqlEntries
 from proxy.call import Call
 from proxy.report import describe
 from proxy.settings import CacheSettings
-from proxy.upstreams.asking import NoAnswerError, ask_model
-from proxy.upstreams.choice import Upstreams
+from proxy.upstreams.asking import Asker, NoAnswerError
 
 log = logging.getLogger("memoproxy")
 
@@ -34,12 +33,10 @@ Reply with one word: yes or no."""
 
 
 class Judge:
-    def __init__(
-        self, settings: CacheSettings, upstreams: Upstreams, store: SqlEntries, clock: Clock, chance: Random
-    ) -> None:
+    def __init__(self, settings: CacheSettings, asker: Asker, store: SqlEntries, clock: Clock, chance: Random) -> None:
         self._model = str(settings.judge)
         self._audit_rate = settings.audit_rate
-        self._upstreams = upstreams
+        self._asker = asker
         self._store = store
         self._clock = clock
         self._chance = chance
@@ -79,7 +76,7 @@ class Judge:
 
     async def _ask(self, call: Call, *questions: str) -> bool:
         prompt = PROMPT.format(*(json.dumps(question, ensure_ascii=False) for question in questions))
-        reply = await ask_model(self._upstreams, self._model, prompt, call.outbound.headers)
+        reply = await self._asker.ask(call.caller.tenant, self._model, prompt, call.outbound.headers)
         if not (word := re.match(r"\W*(yes|no)\b", reply, re.IGNORECASE)):
             raise NoAnswerError("it said neither yes nor no")
         return word[1].lower() == "yes"

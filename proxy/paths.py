@@ -6,6 +6,8 @@ from urllib.parse import quote, unquote
 
 from starlette.types import Scope
 
+LABELLED = ("/chat/completions", "/responses", "/messages", "/embeddings")
+
 # Matched before percent-decoding, because a user's name may hold a slash.
 _PATH = re.compile(r"(?:/p/(?P<profile>[^/]+))?(?:/u/(?P<user>[^/]+))?/v1(?P<route>/.*)")
 _USER = re.compile(r"^((?:/p/[^/]*)?/u/).*?(?=/v1(?:/|$)|$)")
@@ -33,6 +35,13 @@ def address_of(scope: Scope) -> Address | None:
         return None
     profile, user = (path[name] and unquote(path[name], errors="backslashreplace") for name in ("profile", "user"))
     return Address(profile, user, "/" + path["route"].lstrip("/"), scope["query_string"].decode("latin-1"))
+
+
+def route_label(scope: Scope) -> str:
+    """For metrics, which must not grow with the paths that clients make up."""
+    if address := address_of(scope):
+        return f"/v1{address.endpoint}" if address.endpoint in LABELLED else "/v1"
+    return "/api" if scope["path"].startswith("/api/") else "other"
 
 
 def for_the_log(scope: Scope) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from cache_policies.entries import NOT_FOUND, Bypass, Miss
+from graph_layer.blocks import estimate_tokens
 from graph_layer.reader import sought
 from graph_layer.short_term.window import Limit, ShortTerm, Window
 from proxy.call import Call, ask_of
@@ -16,6 +17,7 @@ from proxy.delivery import Head, Part, as_follower, as_leader, from_cache
 from proxy.errors import RequestError
 from proxy.flights import Flights
 from proxy.judge import Judge
+from proxy.observing.observer import Observer
 from proxy.planner import Planner
 from proxy.protocols.base import Answer, dumps, overflows
 from proxy.protocols.kinds import draws_retry
@@ -23,7 +25,6 @@ from proxy.reflector import Reflector
 from proxy.relay import relay
 from proxy.stages import Progress, Stages
 from proxy.threads import Threads
-from proxy.traces import Traces
 
 
 class Pipeline:
@@ -35,7 +36,7 @@ class Pipeline:
         judge: Judge | None,
         planner: Planner,
         reflector: Reflector | None,
-        traces: Traces,
+        observer: Observer,
         short_term: ShortTerm,
         deadline: float,
     ) -> None:
@@ -45,7 +46,7 @@ class Pipeline:
         self._judge = judge
         self._planner = planner
         self._reflector = reflector
-        self._traces = traces
+        self._observer = observer
         self._deadline = deadline
         self._delegations = Delegations(stages.clock)
         self._short_term = short_term
@@ -57,18 +58,18 @@ class Pipeline:
         if self._delegations.delegated(call) and call.memory.reason in ("chat", "wrapped", "continuation"):
             call = replace(call, memory=call.memory.off("task"))
         progress = Progress(ask_of(call), bypass or NOT_FOUND)
-        call.report.outcome, call.report.memory = progress.outcome, str(call.memory)
+        call.open_report(progress.outcome)
         due = self._due()
         if self._reflector:
             self._reflector.lend(call.caller.tenant, call.outbound.headers)
         gate = self._flights.gate((progress.ask.key(progress.ask.scope), call.controls))
-        with self._traces.follow(call), gate as board:
+        with gate as board:
             if draws_retry(call.prompt.messages):
                 progress = await self._attempt(self.retire, call, progress, due)
             if not bypass or call.memory.mode != "off":
                 progress = await self._attempt(self._stages.exact, call, progress, due)
             parts = self._answer(call, progress, due)
-            if isinstance(progress.outcome, Miss):
+            if isinstance(progress.outcome, Miss) and not call.shadow:
                 parts = board((progress.ask.scope, *progress.replay.versions.values()), parts).read()
             async with aclosing(parts):
                 head = await anext(parts)
@@ -88,14 +89,18 @@ class Pipeline:
         if self._judge:
             self._judge.consider(call, progress.ask, progress.outcome)
         if progress.answer:
+            call.report.used = progress.answer.tokens(call.prompt.messages)
+        if call.shadow:
+            pass
+        elif progress.answer:
             call.report.answer = progress.answer.said
             self._delegations.note(call, progress.answer)
             for part in from_cache(call, progress.answer):
                 yield part
             return
-        if call.controls.cache.only_if_cached:
+        elif call.controls.cache.only_if_cached:
             raise RequestError(504, "not_cached", "only-if-cached: no cached answer may be served.")
-        if call.memory.context_tokens:
+        elif call.memory.context_tokens:
             progress = await self._attempt(self.trim, call, progress, self._due())
         async with aclosing(self._forward(call, progress)) as parts:
             async for part in parts:
@@ -107,7 +112,9 @@ class Pipeline:
 
     async def _plan(self, call: Call, progress: Progress) -> Progress:
         with call.report.timing("plan"):
-            plan = await self._planner.plan(call.memory.strategy, sought(call.dialogue)[1], call.outbound.headers)
+            plan = await self._planner.plan(
+                call.caller.tenant, call.memory.strategy, sought(call.dialogue)[1], call.outbound.headers
+            )
         return replace(progress, plan=plan)
 
     def trim(self, call: Call, progress: Progress) -> Progress:
@@ -120,23 +127,30 @@ class Pipeline:
         return replace(progress, window=window)
 
     def retire(self, call: Call, progress: Progress) -> Progress:
-        self._traces.retire_rejected(call)
+        self._observer.save()
+        self._observer.traces.retire_rejected(call)
         return progress
 
     async def _forward(self, call: Call, progress: Progress) -> AsyncGenerator[Part, None]:
-        report, block, window = call.report, progress.recall.block, progress.window
-        report.memories = len(block.memories) if block else 0
-        long_term, outbound = _blocks(call, progress), call.outbound
+        report, window, outbound = call.report, progress.window, call.outbound
+        long_term = {at: each for at, each in _blocks(call, progress).items() if at not in window.dropped}
         blocks = {at: window.blocks.get(at, "") + long_term.get(at, "") for at in {*window.blocks, *long_term}}
-        if blocks or window.dropped:
+        if not progress.answer:
+            report.memories = len(progress.recall.block.memories) if progress.recall.block else 0
+            report.injected, report.basis = sum(map(estimate_tokens, blocks.values())), progress.recall.basis.dump()
+        if call.shadow:
+            blocks = {}
+        elif blocks or window.dropped:
             outbound = replace(outbound, body=dumps(call.wire.inject(call.prompt, blocks, window.dropped)))
 
         async def commit(answer: Answer) -> None:
             self._delegations.note(call, answer)
-            done = await self._attempt(self._stages.commit, call, progress, self._due(), answer)
-            report.stored = done.stored
-            report.entry = progress.entry_id if done.stored else None
-            report.basis, report.answer = done.basis, answer.said
+            # In shadow mode, what would have been a hit is forwarded too.
+            if not progress.answer:
+                done = await self._attempt(self._stages.commit, call, progress, self._due(), answer)
+                report.stored, report.entry = done.stored, progress.entry_id if done.stored else None
+                report.basis, report.used = done.basis, answer.tokens(call.prompt.messages)
+            report.answer = answer.said
 
         if call.prompt.stream and isinstance(progress.outcome, Miss) and not call.controls.cache.no_store:
             report.entry = progress.entry_id

@@ -10,8 +10,7 @@ from graph_layer.retrieval.planning import PROMPTS, Planned, prompt_for, read_pl
 from proxy.errors import invalid
 from proxy.report import describe
 from proxy.settings import MemorySettings
-from proxy.upstreams.asking import NoAnswerError, ask_model
-from proxy.upstreams.choice import Upstreams
+from proxy.upstreams.asking import Asker, NoAnswerError
 
 log = logging.getLogger("memoproxy")
 
@@ -19,7 +18,7 @@ log = logging.getLogger("memoproxy")
 @dataclass(frozen=True)
 class Planner:
     settings: MemorySettings
-    upstreams: Upstreams
+    asker: Asker
 
     def require(self, strategy: str, field: str) -> None:
         if strategy == "agent" and not self.settings.llm:
@@ -28,14 +27,14 @@ class Planner:
     def serves(self, strategy: str) -> bool:
         return bool(self.settings.llm) and strategy in PROMPTS
 
-    async def plan(self, strategy: str, question: str, headers: Mapping[str, str]) -> list[Planned]:
+    async def plan(self, tenant: str, strategy: str, question: str, headers: Mapping[str, str]) -> list[Planned]:
         """Empty if the model fails or is late, and the strategy then does without."""
         if not self.serves(strategy):
             return []
         try:
             async with asyncio.timeout(self.settings.llm_deadline):
                 prompt = prompt_for(strategy, mask(question))
-                return read_plan(await ask_model(self.upstreams, str(self.settings.llm), prompt, headers))
+                return read_plan(await self.asker.ask(tenant, str(self.settings.llm), prompt, headers))
         except Exception as error:
             log.warning("memory.llm made no plan: %s", error if isinstance(error, NoAnswerError) else describe(error))
             return []

@@ -15,11 +15,10 @@ from graph_layer.evolution.upkeep import Upkeep
 from graph_layer.model import Owner
 from graph_layer.store import REFLECT
 from proxy.backends.sql.jobs import SqlJobs
-from proxy.backends.sql.traces import SqlTraces
+from proxy.backends.sql.tallies import ALWAYS, SqlTallies
 from proxy.report import describe
 from proxy.settings import Settings
-from proxy.upstreams.asking import NoAnswerError, ask_model, credentials_of
-from proxy.upstreams.choice import Upstreams
+from proxy.upstreams.asking import Asker, NoAnswerError, credentials_of
 
 log = logging.getLogger("memoproxy")
 
@@ -28,16 +27,14 @@ OUTCOMES = ("answered", "bad_json", "timeouts", "errors")
 
 
 class Reflector:
-    def __init__(
-        self, settings: Settings, upstreams: Upstreams, upkeep: Upkeep, jobs: SqlJobs, counts: SqlTraces
-    ) -> None:
+    def __init__(self, settings: Settings, asker: Asker, upkeep: Upkeep, jobs: SqlJobs, counts: SqlTallies) -> None:
         self._model = str(settings.memory.llm)
         self._timeout = settings.memory.llm_timeout
-        self._upstreams = upstreams
+        self._asker = asker
         self._upkeep = upkeep
         self._jobs = jobs
         self._counts = counts
-        self._needs_key = settings.forwards_client_keys and upstreams.of(self._model) is upstreams.direct
+        self._needs_key = settings.forwards_client_keys and asker.upstreams.of(self._model) is asker.upstreams.direct
         self._keys: LRUCache[str, Mapping[str, str]] = LRUCache(MOST_KEYS)
         self._running: dict[Owner, asyncio.Task[None]] = {}
 
@@ -86,9 +83,8 @@ class Reflector:
         """Or which of the `OUTCOMES` it was instead."""
         try:
             async with asyncio.timeout(self._timeout):
-                reply = await ask_model(
-                    self._upstreams, self._model, matter.prompt, self._keys.get(matter.owner.tenant, {})
-                )
+                tenant = matter.owner.tenant
+                reply = await self._asker.ask(tenant, self._model, matter.prompt, self._keys.get(tenant, {}))
         except Exception as error:
             log.warning("memory.llm did not answer: %s", error if isinstance(error, NoAnswerError) else describe(error))
             return "timeouts" if isinstance(error, TimeoutError) else "errors"
@@ -107,4 +103,5 @@ class Reflector:
         finally:
             self._jobs.finish(REFLECT, ids)
         if outcome:
-            self._counts.count(owner.tenant, f"llm.{outcome if isinstance(outcome, str) else 'answered'}")
+            name = f"llm.{outcome if isinstance(outcome, str) else 'answered'}"
+            self._counts.add([(owner.tenant, ALWAYS, 0, name, 1)])

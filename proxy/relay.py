@@ -25,7 +25,8 @@ async def relay(call: Call, outbound: Outbound, commit: Commit, credentials: Cre
         async with aclosing(_relay(call, outbound, commit, credentials)) as parts:
             head = await anext(parts)
             assert isinstance(head, Head) and isinstance(outbound.body, bytes)
-            if left and head.refusal and (mended := call.wire.mend(loads(outbound.body), head.status, head.refusal)):
+            mendable = left and head.refusal and not call.shadow
+            if mendable and (mended := call.wire.mend(loads(outbound.body), head.status, head.refusal)):
                 outbound = replace(outbound, body=dumps(mended))
                 continue
             yield head

@@ -1,6 +1,7 @@
-"""What happened to one request. The response headers and the log line are both made from it."""
+"""What happened to one request. The response headers, the log line and all that is observed are made from it."""
 
 import logging
+import secrets
 import time
 import traceback
 from collections.abc import Iterator
@@ -8,24 +9,46 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
-from uuid import uuid4
 
 from sqlalchemy.exc import DBAPIError
 
 from cache_policies.entries import Bypass, Hit, Miss, Outcome
+from proxy.identity import Caller
+from proxy.protocols.base import Tokens as Tokens
 from proxy.upstreams.base import Headers
 
 log = logging.getLogger("memoproxy")
 
+CLIENT_LEFT = 499
 # RFC 9211's word for why a request went forward. Any other miss is a plain "miss".
 FORWARDED = {"no-cache": "request", "max-age": "request", "expired": "stale", "memory-changed": "stale"}
 
 
+def _new_id() -> str:
+    """Later ones sort after earlier ones, which keeps adding a trace cheap however many there are."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
+
+
 @dataclass
 class Report:
-    id: str = field(default_factory=lambda: uuid4().hex)
+    route: str = "other"
+    """One of a fixed few."""
+    shadow: bool = False
+    """The outcome and the memories are what would have been."""
+    traceparent: str = ""
+    id: str = field(default_factory=_new_id)
+    began: float = 0
+    """By the clock. The other times are by the performance counter."""
     started: float = field(default_factory=time.perf_counter)
+    ended: float = 0
+    status: int = CLIENT_LEFT
+    seconds: float = 0
+    """To the first byte."""
+    starts: dict[str, float] = field(default_factory=dict)
     timings: dict[str, float] = field(default_factory=dict)
+    caller: Caller | None = None
+    model: str = ""
+    question: str = ""
     outcome: Outcome | None = None
     collapsed: bool = False
     """It shared another request's upstream call."""
@@ -33,7 +56,13 @@ class Report:
     stored: bool = False
     memory: str | None = None
     """The mode applied, and why."""
+    learns: bool = False
+    """Its recall strengthens the graph."""
     memories: int = 0
+    injected: int = 0
+    """The tokens of all the blocks that the answer's prompt had."""
+    used: Tokens = field(default_factory=Tokens)
+    """By the answer, when it was made."""
     basis: str | None = None
     answer: object = None
     """What the reply said, once it is whole, for its fingerprint."""
@@ -48,9 +77,21 @@ class Report:
         """That of the request for which the answer was found or made."""
         return self.leader or self
 
+    @property
+    def saved(self) -> Tokens:
+        """By a hit: what the request would have cost with no proxy."""
+        used = self.made.used
+        return used if self.shadow else Tokens(max(used.input - self.made.injected, 0), used.output)
+
+    @property
+    def settled(self) -> bool:
+        """A client may have its answer before its request is quite done."""
+        return bool(self.ended or (self.seconds and (self.made.answer or self.status != 200)))
+
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
         started = time.perf_counter()
+        self.starts.setdefault(stage, started)
         try:
             yield
         finally:
@@ -65,7 +106,8 @@ class Report:
         self.degraded, self.collapsed = leader.degraded, not isinstance(leader.outcome, Hit)
 
     def headers(self, status: int) -> Headers:
-        timings = {**self.timings, "total": time.perf_counter() - self.started}
+        self.status, self.seconds = status, time.perf_counter() - self.started
+        timings = {**self.timings, "total": self.seconds}
         hit = self.outcome if isinstance(self.outcome, Hit) else None
         similarity = None if isinstance(self.outcome, Bypass | None) else self.outcome.similarity
         values = {
@@ -80,16 +122,41 @@ class Report:
             "X-Memo-Degraded": self.degraded,
             "Server-Timing": ", ".join(f"{stage};dur={took * 1000:.2f}" for stage, took in timings.items()),
         }
+        if self.shadow and self.outcome:
+            values |= {
+                "X-Memo-Shadow": f"{self.word(status)}; detail={self._explained()}; memories={self.memories}",
+                "X-Memo-Cache": "bypass",
+                "Cache-Status": "memoproxy; fwd=bypass; detail=shadow",
+                "X-Memo-Memories": 0 if self.memory else None,
+                "Age": None,
+            }
         return [(name, str(value)) for name, value in values.items() if value is not None]
 
-    def log(self, method: str, route: str, status: int) -> None:
-        words = [method, route, str(status), f"{(time.perf_counter() - self.started) * 1000:.0f}ms"]
+    def fields(self) -> dict[str, str | int | float | bool]:
+        """For logs and spans: no user's text or name."""
+        fields = {
+            "request_id": self.id,
+            "cache": self.word(self.status),
+            "reason": ("collapsed" if self.collapsed else self.detail()) if self.outcome else None,
+            "memory": self.memory and self.memory.partition(";")[0],
+            "memories": self.memories if self.memory else None,
+            "shadow": self.shadow or None,
+            "degraded": self.degraded,
+            "problem": self.problem,
+        }
+        return {name: value for name, value in fields.items() if value is not None}
+
+    def log(self, method: str, path: str, level: int) -> None:
+        if not log.isEnabledFor(level := logging.WARNING if self.degraded or self.status >= 500 else level):
+            return
+        fields, took = self.fields(), round((self.ended - self.started) * 1000, 1)
+        words = [method, path, str(self.status), f"{took:.0f}ms", "shadow" if self.shadow and self.outcome else ""]
         if self.outcome:
-            words.append(f"cache={self.word(status)}({'collapsed' if self.collapsed else self.detail()})")
+            words.append(f"cache={fields['cache']}({fields['reason']})")
         if self.memory:
-            words.append(f"memory={self.memory.partition(';')[0]}({self.memories})")
-        line = " ".join(filter(None, (*words, f"id={self.id}", self.problem)))
-        log.log(logging.WARNING if self.degraded or status >= 500 else logging.INFO, line)
+            words.append(f"memory={fields['memory']}({self.memories})")
+        fields |= {"method": method, "path": path, "status": self.status, "milliseconds": took}
+        log.log(level, " ".join(filter(None, (*words, f"id={self.id}", self.problem))), extra={"fields": fields})
 
     def word(self, status: int) -> str | None:
         match self.outcome:

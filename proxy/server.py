@@ -36,7 +36,7 @@ def serve(settings: Settings) -> None:
     ):
         server = _server(create_app(services))
         data_folder.announce(settings.storage.data_dir, url_of(listener))
-        print(banner(settings, url_of(listener)), flush=True)
+        print(banner(settings, url_of(listener), services.identity.sign_in_link(url_of(listener))), flush=True)
         # What was loaded stays, and a full collection would spend a fifth of a second on it.
         gc.freeze()
         server.run([listener])
@@ -74,7 +74,7 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def banner(settings: Settings, url: str) -> str:
+def banner(settings: Settings, url: str, sign_in: str) -> str:
     routed = ", ".join(dict.fromkeys(each.model_name for each in settings.model_list))
     nameless = "have no memory (memory.default_user)"
     if user := settings.default_user:
@@ -88,7 +88,12 @@ def banner(settings: Settings, url: str) -> str:
         f"  Upstream   {settings.upstream.base_url}" + (f", and LiteLLM for {routed}" if routed else ""),
         f"  Data       {settings.storage.data_dir}",
         f"  Memory     requests that name no user {nameless}",
+        f"  Dashboard  {sign_in}",
     ]
+    if settings.server.shadow:
+        lines.append(
+            "  Shadow     nothing is served from the cache or added to prompts; see the dashboard for what would be"
+        )
     return "\n".join(lines) + "\n"
 
 

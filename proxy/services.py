@@ -19,7 +19,6 @@ from cache_policies.semantic import SemanticTier
 from graph_layer.evolution.editing import Editor
 from graph_layer.evolution.facts import Facts
 from graph_layer.evolution.forgetting import Forgetting
-from graph_layer.evolution.reinforcement import Reinforcement
 from graph_layer.evolution.upkeep import Upkeep
 from graph_layer.extraction.facts import compile_rules
 from graph_layer.graphs import Graphs
@@ -40,6 +39,7 @@ from proxy.backends.sql.credentials import SqlCredentials
 from proxy.backends.sql.database import Database
 from proxy.backends.sql.entries import SqlEntries
 from proxy.backends.sql.memories import SqlMemories
+from proxy.backends.sql.tallies import SqlTallies
 from proxy.backends.sql.traces import SqlTraces
 from proxy.backends.sql.vectors import SqlVectors
 from proxy.backends.text_models import load_entities, load_ranker, load_reranker
@@ -47,6 +47,9 @@ from proxy.blobs.cache import BlobCache
 from proxy.credentials import Credentials
 from proxy.identity import Identity
 from proxy.judge import Judge
+from proxy.observing.observer import Observer
+from proxy.observing.tallies import Tallies
+from proxy.observing.traces import Traces
 from proxy.pipeline import Pipeline
 from proxy.planner import Planner
 from proxy.reflector import Reflector
@@ -54,7 +57,7 @@ from proxy.report import describe
 from proxy.settings import CacheSettings, Settings
 from proxy.stages import Stages
 from proxy.threads import Threads
-from proxy.traces import Traces
+from proxy.upstreams.asking import Asker
 from proxy.upstreams.choice import Upstreams
 from proxy.upstreams.direct import DirectUpstream
 from proxy.upstreams.litellm import LiteLlmUpstream
@@ -65,7 +68,6 @@ log = logging.getLogger("memoproxy")
 # A conversation that has rested this long is long gone from the provider's prompt cache.
 BLOCK_LIFETIME = 30 * 86_400
 VERDICT_LIFETIME = 30 * 86_400
-TRACE_LIFETIME = 7 * 86_400
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Services:
     judge: Judge | None
     planner: Planner
     reflector: Reflector | None
-    traces: Traces
+    observer: Observer
     traffic: Traffic
     pipeline: Pipeline
     retriever: Retriever
@@ -136,12 +138,17 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         via = f"1.1 memoproxy-{digest('via', db.secret)[:12]}"
         upstreams = Upstreams(DirectUpstream(settings, via), router)
         regenerations = Regenerations(settings.cache.regenerate_window, clock)
-        traces = Traces(SqlTraces(db), graphs, Reinforcement(memories, clock), clock)
-        at_exit(traces.save)
+        traces, tallies = (
+            Traces(SqlTraces(db), memories, graphs, clock),
+            Tallies(SqlTallies(db), settings.server.shadow, clock),
+        )
+        observer = Observer(settings, traces, tallies, clock)
+        at_exit(observer.close)
+        asker = Asker(upstreams, observer.spend)
         stages = Stages(cache, regenerations, reader, writer, graphs, upkeep, traces.store, embedder, db.write, clock)
-        reflector = Reflector(settings, upstreams, upkeep, memories.jobs, traces.store) if chosen.llm else None
-        judge = Judge(settings.cache, upstreams, entries, clock, random.Random()) if settings.cache.judge else None
-        planner = Planner(settings.memory, upstreams)
+        reflector = Reflector(settings, asker, upkeep, memories.jobs, tallies.store) if chosen.llm else None
+        judge = Judge(settings.cache, asker, entries, clock, random.Random()) if settings.cache.judge else None
+        planner = Planner(settings.memory, asker)
         threads = Threads()
         at_exit(threads.close)
         catalogue = Catalogue(memories)
@@ -165,8 +172,9 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             Chore("Forgetting", 3600, forget),
         ]
         housekeeping = [
-            Chore("Saving the traces", 1, traces.save),
-            Chore("Removing old traces", 3600, lambda: traces.store.remove(clock() - TRACE_LIFETIME)),
+            Chore("Saving the traces", 1, observer.save),
+            Chore("Removing old traces", 60, lambda: traces.store.remove(clock() - settings.observability.trace_ttl)),
+            Chore("Removing old tallies", 3600, tallies.expire),
             Chore("Saving the entries' hits", 1, capacity.settle),
             Chore("Saving the memories' recalls", 1, graphs.settle),
             Chore("Updating the vector index", 1, milvus.follow),
@@ -185,16 +193,16 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         yield Services(
             settings=settings,
             via=via,
-            identity=Identity(settings, db.secret, folder.operator_key),
+            identity=Identity(settings, db.secret, folder.operator_key, clock),
             credentials=credentials,
             upstreams=upstreams,
             judge=judge,
             planner=planner,
             reflector=reflector,
-            traces=traces,
+            observer=observer,
             traffic=traffic,
             pipeline=Pipeline(
-                stages, threads, credentials, judge, planner, reflector, traces, short_term, settings.server.deadline
+                stages, threads, credentials, judge, planner, reflector, observer, short_term, settings.server.deadline
             ),
             retriever=retriever,
             stages=stages,

@@ -54,6 +54,22 @@ class ServerSettings(Section):
     allowed_hosts: list[str] = []
     allowed_origins: list[str] = []
     deadline: float = Field(default=2.0, gt=0)
+    shadow: bool = False
+
+
+class Price(Section):
+    """Dollars for a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+
+class ObservabilitySettings(Section):
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning"] = "info"
+    trace_ttl: float = Field(default=7 * 86_400, ge=600)
+    otlp_endpoint: str | None = Field(default=None, pattern=r"^https?://")
+    prices: dict[str, Price] = {}
 
 
 class UpstreamSettings(Section):
@@ -192,6 +208,7 @@ class Settings(Section):
     cache: CacheSettings = CacheSettings()
     memory: MemorySettings = MemorySettings()
     storage: StorageSettings = Field(default_factory=StorageSettings)
+    observability: ObservabilitySettings = ObservabilitySettings()
     profiles: dict[str, Profile] = {}
 
     @model_validator(mode="after")

@@ -132,7 +132,7 @@ class Stages:
                     handle=answer.handle,
                 )
                 recorded = self.writer.record(exchange, progress.replaced_replies if replaces else ())
-            basis = recorded.basis.dump() if recorded and uses_memory else None
+            basis = replace(recorded.basis, injected=call.report.injected).dump() if recorded and uses_memory else None
             if cacheable and recorded and isinstance(miss, Miss):
                 # Another wording must never set off a tool call made for this one.
                 acts = any(message.calls for message in answer.messages)
@@ -162,6 +162,7 @@ class Stages:
         if call.memory.mode != "off":
             own, dialogue = progress.ask.owns(hit.entry), call.dialogue
             basis = Basis.load(hit.entry.basis if hit.entry.user == call.caller.user else None)
+            call.report.injected = basis.injected
             self.graphs.strengthen(dialogue.owner.id, basis.own, self.clock())
             if call.memory.writes and dialogue.asked is not None and (hit.similarity or not basis.question):
                 with self.transaction():

@@ -59,7 +59,8 @@ class V1:
         taken, raw = await read_within_limit(request, chunks)
         if raw is None:
             request.state.report.outcome = Bypass("too-large")
-            if make_order(services, request, address, tenant, Body({}, b"")).controls.only_if_cached:
+            order = make_order(services, request, address, tenant, Body({}, b""))
+            if order.controls.only_if_cached and not order.report.shadow:
                 raise not_cached()
             await self._pass_through(request, send, tenant, address.target, chunks, taken)
             return

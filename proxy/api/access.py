@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Depends, Query, Request, Response
 from fastapi.routing import APIRoute
+from fastapi.security import APIKeyHeader, HTTPBearer
 from pydantic import BaseModel
 from starlette.types import Message
 
@@ -20,11 +21,14 @@ T = TypeVar("T")
 class TenantRoute(APIRoute):
     """Checks the key before it reads the body, and reads the body as JSON whatever its content type."""
 
+    needs_tenant = True
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def checked(request: Request) -> Response:
-            request.state.tenant = await _authorise(request.app.state.services, request.state.headers)
+            services, headers = request.app.state.services, request.state.headers
+            request.state.tenant = await _authorise(services, headers, self.needs_tenant)
             if request.method == "DELETE":
                 # A filter that is mistyped, or that this route lacks, must not widen a deletion.
                 known = [parameter.name for parameter in self.dependant.query_params]
@@ -42,11 +46,17 @@ class TenantRoute(APIRoute):
         return checked
 
 
-async def _authorise(services: Services, headers: dict[str, str]) -> str:
+class AnyTenantRoute(TenantRoute):
+    """The operator need not name a tenant, and the tenant is then empty."""
+
+    needs_tenant = False
+
+
+async def _authorise(services: Services, headers: dict[str, str], needs_tenant: bool) -> str:
     if services.identity.is_operator(headers):
-        if not headers.get("x-memo-tenant"):
+        if needs_tenant and not headers.get("x-memo-tenant"):
             raise invalid("X-Memo-Tenant", "the operator's key needs it, to say which tenant to open")
-        return headers["x-memo-tenant"]
+        return headers.get("x-memo-tenant", "")
     tenant, settings = services.identity.tenant(headers), services.settings
     judge = services.credentials.judge_of(tenant, services.upstreams, headers)
     # With only a `model_list`, the clients' keys are placeholders that OpenAI has never heard of.
@@ -84,6 +94,32 @@ class Listing(Results[T], Generic[T]):
 
 class Deleted(BaseModel):
     deleted: int
+
+
+class ErrorView(BaseModel):
+    message: str
+    type: str
+    param: str | None
+    code: str
+
+
+class Refusal(BaseModel):
+    error: ErrorView
+
+
+ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Refusal, "description": "`param` names the field at fault."}
+}
+
+
+async def documented_keys(
+    key: Annotated[object, Depends(HTTPBearer(auto_error=False, description="Your app's key, or the operator's."))],
+    tenant: Annotated[
+        object,
+        Depends(APIKeyHeader(name="X-Memo-Tenant", auto_error=False, description="With the operator's key only.")),
+    ],
+) -> None:
+    """For OpenAPI alone. `TenantRoute` checks them."""
 
 
 def moment(seconds: float) -> datetime:

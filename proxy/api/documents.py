@@ -14,7 +14,7 @@ from proxy.api.memories import DefaultUser, owner_of
 from proxy.api.models import Added, Owned, Text, Time
 from proxy.errors import invalid
 
-router = APIRouter(prefix="/api/documents", route_class=TenantRoute)
+router = APIRouter(prefix="/api/documents", route_class=TenantRoute, tags=["memory"])
 
 
 def _ids_or_all(value: object, validate: ValidatorFunctionWrapHandler) -> object:

@@ -11,7 +11,7 @@ from cache_policies.language import storable
 from proxy.api.access import Cursor, Deleted, Limit, Listing, Proxy, Tenant, TenantRoute, moment
 from proxy.errors import RequestError
 
-router = APIRouter(prefix="/api/cache/entries", route_class=TenantRoute)
+router = APIRouter(prefix="/api/cache/entries", route_class=TenantRoute, tags=["cache"])
 
 
 class EntryView(BaseModel):

@@ -15,7 +15,7 @@ from proxy.backends.sql.rows import memory_of
 from proxy.controls import Name
 from proxy.errors import RequestError, invalid
 
-router = APIRouter(prefix="/api", route_class=TenantRoute)
+router = APIRouter(prefix="/api", route_class=TenantRoute, tags=["memory"])
 
 
 async def _default_user(request: Request, proxy: Proxy) -> str | None:

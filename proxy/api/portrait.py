@@ -13,7 +13,7 @@ from proxy.api.memories import DefaultUser, owner_of
 from proxy.api.models import MemoryView, NewText
 from proxy.controls import Name
 
-router = APIRouter(prefix="/api/portrait", route_class=TenantRoute)
+router = APIRouter(prefix="/api/portrait", route_class=TenantRoute, tags=["memory"])
 
 LONGEST_NOTE = 300
 

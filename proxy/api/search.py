@@ -15,7 +15,7 @@ from proxy.api.access import Proxy, Results, Tenant, TenantRoute
 from proxy.api.memories import DefaultUser, owner_of
 from proxy.api.models import Result, Search
 
-router = APIRouter(prefix="/api", route_class=TenantRoute)
+router = APIRouter(prefix="/api", route_class=TenantRoute, tags=["memory"])
 
 DEFAULT_TOP_K = 10
 # A budget is filled from one result for each so many of its tokens.
@@ -28,7 +28,7 @@ async def search(body: Search, request: Request, proxy: Proxy, tenant: Tenant, d
     owners = {Owner(tenant, name, "space").id for name in body.spaces}
     if body.user_id or body.space or default or not owners:
         owners.add(owner_of(tenant, body.user_id, body.space, default).id)
-    plan = await proxy.planner.plan(body.strategy, body.query, request.state.headers)
+    plan = await proxy.planner.plan(tenant, body.strategy, body.query, request.state.headers)
     return Results(results=await run_in_threadpool(_search, proxy, sorted(owners), body, plan))
 
 

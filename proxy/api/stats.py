@@ -1,13 +1,21 @@
-"""What the judge has found, and how `memory.llm` has fared."""
+"""Hits, latency and savings over time; what the judge has found; and how `memory.llm` has fared."""
+
+from collections import defaultdict
+from datetime import datetime
+from functools import cache, partial
 
 from fastapi import APIRouter
 from pydantic import BaseModel
 
 from graph_layer.store import REFLECT
-from proxy.api.access import Proxy, Tenant, TenantRoute
+from proxy.api.access import AnyTenantRoute, Proxy, Results, Tenant, TenantRoute, moment
+from proxy.backends.sql.tallies import ALWAYS
+from proxy.observing.prices import price_of
+from proxy.observing.statistics import PERIODS, Figures, Period, figures
 from proxy.reflector import OUTCOMES
 
-router = APIRouter(prefix="/api/stats", route_class=TenantRoute)
+router = APIRouter(prefix="/api/stats", route_class=TenantRoute, tags=["operations"])
+tenants_router = APIRouter(prefix="/api/tenants", route_class=AnyTenantRoute, tags=["operations"])
 
 
 class JudgeStats(BaseModel):
@@ -31,23 +39,81 @@ class LlmStats(BaseModel):
 
 
 class Stats(BaseModel):
+    """With `shadow`, the figures are what would have been. `step` is the seconds of each of the `series`."""
+
+    period: Period
+    shadow: bool
+    step: int
+    totals: Figures
+    series: list[Figures]
+    entries: int
+    memories: int
     judge: JudgeStats
     memory_llm: LlmStats
 
 
+class TenantView(BaseModel):
+    id: str
+    last_seen: datetime | None
+
+
+class Tenants(Results[TenantView]):
+    operator: bool
+    shadow: bool
+
+
+@tenants_router.get("")
+def list_tenants(proxy: Proxy, tenant: Tenant) -> Tenants:
+    """Those that the key opens, the latest seen first."""
+    proxy.observer.save()
+    store, settings = proxy.observer.tallies.store, proxy.settings
+    ids = [tenant] if tenant else sorted({*store.tenants(), *(each.tenant for each in settings.auth.keys)})
+    seen = {each: store.last_seen(each) or 0 for each in ids}
+    ids.sort(key=seen.__getitem__, reverse=True)
+    results = [TenantView(id=each, last_seen=moment(seen[each]) if seen[each] else None) for each in ids]
+    return Tenants(results=results, operator=not tenant, shadow=settings.server.shadow)
+
+
 @router.get("")
-def stats(proxy: Proxy, tenant: Tenant) -> Stats:
+def stats(proxy: Proxy, tenant: Tenant, period: Period = "day", shadow: bool | None = None) -> Stats:
+    """Requests in shadow mode are counted apart. `shadow` chooses which to give, and by default is the present mode."""
+    proxy.observer.save()
+    store, (span, count) = proxy.observer.tallies.store, PERIODS[period]
+    shadow = proxy.settings.server.shadow if shadow is None else shadow
+    first = (proxy.stages.clock() // span - count + 1) * span
+    tallies = defaultdict(list)
+    for start, name, value in store.since(tenant, span, first, shadow):
+        tallies[start].append((name, value))
+    pricing, sizes = cache(partial(price_of, settings=proxy.settings)), store.sizes(tenant)
+    return Stats(
+        period=period,
+        shadow=shadow,
+        step=span,
+        totals=figures(first, (each for listed in tallies.values() for each in listed), pricing),
+        series=[
+            figures(start, tallies[start], pricing) for start in range(int(first), int(first) + count * span, span)
+        ],
+        entries=sizes["entries"],
+        memories=sizes["memories"],
+        judge=_judge(proxy, tenant),
+        memory_llm=_llm(proxy, tenant),
+    )
+
+
+def _judge(proxy: Proxy, tenant: str) -> JudgeStats:
     counts = proxy.entries.count_verdicts(tenant)
     approved, wrong = counts[False, True], counts[True, False]
     audited = wrong + counts[True, True]
-    judge = JudgeStats(
+    return JudgeStats(
         near_misses=approved + counts[False, False],
         approved=approved,
         audited_hits=audited,
         false_hits=wrong,
         false_hit_rate=wrong / audited if audited else None,
     )
-    calls, queued = proxy.traces.store.counts(tenant), proxy.memories.jobs.count(tenant, REFLECT)
-    return Stats(
-        judge=judge, memory_llm=LlmStats(**{each: calls.get(f"llm.{each}", 0) for each in OUTCOMES}, queued=queued)
-    )
+
+
+def _llm(proxy: Proxy, tenant: str) -> LlmStats:
+    calls = {name: value for _, name, value in proxy.observer.tallies.store.since(tenant, ALWAYS, 0)}
+    outcomes = {each: calls.get(f"llm.{each}", 0) for each in OUTCOMES}
+    return LlmStats(**outcomes, queued=proxy.memories.jobs.count(tenant, REFLECT))

@@ -13,7 +13,7 @@ from proxy.api.models import Owned
 from proxy.controls import Name
 from proxy.worker import embed_waiting
 
-router = APIRouter(prefix="/api", route_class=TenantRoute)
+router = APIRouter(prefix="/api", route_class=TenantRoute, tags=["memory"])
 
 
 class Consolidated(BaseModel):
@@ -38,7 +38,7 @@ async def consolidate(
     if proxy.reflector:
         proxy.reflector.lend(tenant, request.state.headers)
         await proxy.reflector.drain(owner)
-    await run_in_threadpool(proxy.traces.save)
+    await run_in_threadpool(proxy.observer.save)
     await run_in_threadpool(proxy.upkeep.consolidate, owner)
     await run_in_threadpool(_embed, proxy, owner)
     return Consolidated()

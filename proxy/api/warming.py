@@ -19,7 +19,7 @@ from proxy.protocols.base import dumps
 from proxy.protocols.chat import ChatCompletions
 from proxy.v1 import make_call
 
-router = APIRouter(prefix="/api/cache/entries", route_class=TenantRoute)
+router = APIRouter(prefix="/api/cache/entries", route_class=TenantRoute, tags=["cache"])
 
 
 class Pair(BaseModel):

@@ -4,12 +4,13 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from cache_policies.entries import Bypass, Entry, Hit, Miss, Outcome
 from cache_policies.guards.pair import Difference
 from cache_policies.keys import digest
+from cache_policies.language import storable
 from cache_policies.ports import Clock
 from proxy.backends.sql.blobs import Blob, SqlBlobs
 from proxy.blobs.order import Order, model_of
@@ -61,7 +62,10 @@ class BlobCache:
         else:
             found = await self._attempt(order, "exact", lambda: self._find(order, items, outside))
             lookup = found or Lookup(Bypass("degraded"))
-        order.report.outcome = lookup.outcome
+        report = order.report
+        report.outcome, report.caller, report.model = lookup.outcome, order.caller, storable(model_of(order.fields))
+        if report.shadow:
+            return replace(lookup, found={}) if isinstance(lookup.outcome, Miss) else Lookup(Bypass("shadow"))
         if order.controls.only_if_cached and not isinstance(lookup.outcome, Hit):
             raise not_cached()
         return lookup

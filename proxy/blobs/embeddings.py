@@ -40,7 +40,8 @@ async def _fill(cache: BlobCache, order: Order, lookup: Lookup, inputs: list[Any
     """`None` if a reply for some of the inputs is not understood, since it cannot stand for all of them."""
     missing = {key: each for key, each in zip(lookup.keys, inputs, strict=True) if key not in lookup.found}
     outbound, report = order.outbound, order.report
-    if len(missing) < len(inputs):
+    asked = lookup.keys if report.shadow else missing
+    if len(asked) < len(inputs):
         outbound = replace(outbound, body=await asyncio.to_thread(dumps, order.fields | {"input": [*missing.values()]}))
     async with cache.forward(order, outbound) as reply:
         with report.timing("upstream"):
@@ -48,17 +49,18 @@ async def _fill(cache: BlobCache, order: Order, lookup: Lookup, inputs: list[Any
     if reply.status != 200:
         return whole(reply.status, reply.headers, body)
     parsed = await asyncio.to_thread(loads, body)
-    if not (made := await asyncio.to_thread(embeddings_of, parsed, len(missing), model_of(order.fields))):
+    if not (made := await asyncio.to_thread(embeddings_of, parsed, len(asked), model_of(order.fields))):
         report.outcome = Bypass("not-understood")
         return whole(200, reply.headers, body) if outbound is order.outbound else None
     if _mixed([made[0], *_held(lookup).values()]):
         return await _fill(cache, order, replace(lookup, found={}), inputs)
-    fresh = dict(zip(missing, made, strict=True))
+    fresh = dict(zip(asked, made, strict=True))
     await cache.save(
         order, lookup, lambda: {key: Fresh(*fresh[key].dump()) for key in fresh if not _is_secret(missing[key])}
     )
     report.entry = lookup.keys[0] if report.stored and len(inputs) == 1 else None
-    return whole(200, reply.headers, await asyncio.to_thread(_joined, order, lookup, fresh, parsed))
+    joined = body if report.shadow else await asyncio.to_thread(_joined, order, lookup, fresh, parsed)
+    return whole(200, reply.headers, joined)
 
 
 def _is_secret(given: object) -> bool:

@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from cache_policies.keys import dumps as dumps
 from cache_policies.material import Split, split
@@ -20,6 +20,11 @@ _OVERFLOW = re.compile(
     rb"|maximum (?:prompt length|number of tokens)|token limit",
     re.IGNORECASE,
 )
+
+
+class Tokens(NamedTuple):
+    input: int = 0
+    output: int = 0
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,20 @@ class Answer:
     """The client gets the model's reasoning before the text."""
     personal: bool = False
     """Whoever has it can read the request at the provider."""
+
+    def tokens(self, asked: Sequence[Message] = ()) -> Tokens:
+        """As the upstream counted them. A stream may not say, and then four characters are taken for one."""
+        usage = object_of(self.body.get("usage"))
+
+        def count(names: tuple[str, str], messages: Sequence[Message]) -> int:
+            given = usage.get(names[0]) or usage.get(names[1])
+            believed = isinstance(given, int) and 0 < given < 2**31
+            return given if believed and given else sum(len(each.text) for each in messages) // 4
+
+        return Tokens(
+            count(("prompt_tokens", "input_tokens"), asked),
+            count(("completion_tokens", "output_tokens"), self.messages),
+        )
 
 
 class Assembler(Protocol):

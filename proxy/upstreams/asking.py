@@ -1,9 +1,11 @@
 """The proxy's own questions to a model, sent with the key of the client on whose behalf they are asked."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
+from graph_layer.model import Message
 from proxy.identity import KEY_HEADERS
-from proxy.protocols.base import Json, WireApi, dumps, loads
+from proxy.protocols.base import Json, Tokens, WireApi, dumps, loads
 from proxy.protocols.chat import ChatCompletions
 from proxy.protocols.messages import Messages
 from proxy.upstreams.base import SCOPE_HEADERS, Outbound
@@ -22,16 +24,23 @@ def credentials_of(headers: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in headers.items() if name in (*KEY_HEADERS, *SCOPE_HEADERS)}
 
 
-async def ask_model(upstreams: Upstreams, model: str, prompt: str, client_headers: Mapping[str, str]) -> str:
-    wire: WireApi = ChatCompletions()
-    body: Json = {"model": model, "messages": [{"role": "user", "content": prompt}]}
-    if VERSION_HEADER in client_headers and upstreams.apart and upstreams.judges_keys(upstreams.of(model)):
-        # The key that is lent was meant for Anthropic's upstream alone.
-        wire, body = Messages(), body | {"max_tokens": LONGEST_ANSWER}
-    headers = credentials_of(client_headers)
-    request = Outbound("POST", wire.route, headers, dumps(body))
-    async with upstreams.of(model, wire.route).send(request) as reply:
-        answer = wire.answer(loads(b"".join([chunk async for chunk in reply.body])))
-    if reply.status != 200 or answer is None:
-        raise NoAnswerError(f"its status was {reply.status}")
-    return answer.messages[0].text
+@dataclass(frozen=True)
+class Asker:
+    upstreams: Upstreams
+    spend: Callable[[str, str, Tokens], None]
+    """Is told the tenant, the model and what each answer took."""
+
+    async def ask(self, tenant: str, model: str, prompt: str, client_headers: Mapping[str, str]) -> str:
+        upstreams = self.upstreams
+        wire: WireApi = ChatCompletions()
+        body: Json = {"model": model, "messages": [{"role": "user", "content": prompt}]}
+        if VERSION_HEADER in client_headers and upstreams.apart and upstreams.judges_keys(upstreams.of(model)):
+            # The key that is lent was meant for Anthropic's upstream alone.
+            wire, body = Messages(), body | {"max_tokens": LONGEST_ANSWER}
+        request = Outbound("POST", wire.route, credentials_of(client_headers), dumps(body))
+        async with upstreams.of(model, wire.route).send(request) as reply:
+            answer = wire.answer(loads(b"".join([chunk async for chunk in reply.body])))
+        if reply.status != 200 or answer is None:
+            raise NoAnswerError(f"its status was {reply.status}")
+        self.spend(tenant, model, answer.tokens([Message("user", prompt)]))
+        return answer.messages[0].text

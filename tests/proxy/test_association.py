@@ -77,7 +77,7 @@ def test_a_fragment_of_an_episode_brings_back_the_rest(proxy, upstream):
 def test_a_path_just_used_is_easier_for_a_while(proxy, clock):
     sisters(proxy)
     proxy.chat(BRIDGED, memory={"strategy": "bfs"})
-    proxy.services.traces.save()
+    proxy.services.observer.save()
     scores = []
     for _ in range(3):
         scores.append(walked(proxy))

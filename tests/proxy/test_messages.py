@@ -15,7 +15,7 @@ from proxy.protocols.messages import Messages
 from proxy.relay import MOST_MENDS
 from proxy.server import in_background
 from proxy.settings import Settings
-from proxy.upstreams.asking import ask_model
+from proxy.upstreams.asking import Asker
 from proxy.upstreams.choice import Upstreams
 from proxy.upstreams.direct import DirectUpstream
 from proxy.upstreams.endpoints import anthropic_endpoint
@@ -415,7 +415,7 @@ def test_the_upstream_that_accepted_a_key_is_the_one_to_judge_it(start, claude, 
 def test_the_proxys_own_questions_go_where_the_clients_key_does(proxy, claude, upstream):
     async def question():
         upstreams = Upstreams(DirectUpstream(proxy.services.settings, "test"), None)
-        answer = await ask_model(upstreams, "m", "Hi", VERSION | {"x-api-key": "key"})
+        answer = await Asker(upstreams, lambda *_: None).ask("tenant", "m", "Hi", VERSION | {"x-api-key": "key"})
         await upstreams.close()
         return answer
 

@@ -113,9 +113,10 @@ class SqlMemories:
         return next(map(memory_of, self.db.rows(_BY_IDENTITY, owner=owner, identity=identity)), None)
 
     def by_text(self, owner: str, texts: Collection[str]) -> list[Memory]:
-        digests = [self.text_digest(owner, text) for text in texts]
-        rows = self.db.rows_in(_OWN, memories.c.text_digest, digests, owner=owner)
-        return [memory_of(row) for row in rows]
+        return self.by_digest(owner, [self.text_digest(owner, text) for text in texts])
+
+    def by_digest(self, owner: str, digests: Collection[str]) -> list[Memory]:
+        return [memory_of(row) for row in self.db.rows_in(_OWN, memories.c.text_digest, digests, owner=owner)]
 
     def derived(self, owner: str, sources: Collection[str]) -> list[Memory]:
         rows = self.db.rows_in(_DERIVED, provenance.c.source, sources)

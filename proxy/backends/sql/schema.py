@@ -17,7 +17,7 @@ from sqlalchemy import (
     true,
 )
 
-REVISION = "4"
+REVISION = "5"
 
 metadata = MetaData()
 
@@ -224,13 +224,20 @@ requests = Table(
     *(_required(name) for name in ("tenant", "cache", "reason")),
     *(Column(name, Text) for name in ("user", "entry", "basis", "answer", "rating")),
     _required("created_at", Double, index=True),
+    # JSON: what is shown and never searched for.
+    Column("details", Text),
     Index("requests_by_user", "tenant", "user", "created_at"),
+    Index("requests_by_tenant", "tenant", "created_at"),
 )
 
-counters = Table(
-    "counters",
+# A count for the `span` seconds from `start`.
+tallies = Table(
+    "tallies",
     metadata,
     _required("tenant", primary_key=True),
+    _required("shadow", Boolean, primary_key=True),
+    _required("span", Integer, primary_key=True),
+    _required("start", BigInteger, primary_key=True),
     _required("name", primary_key=True),
     _required("value", BigInteger),
 )

@@ -1,23 +1,22 @@
-"""What is kept of requests: their traces, the answers that were rated bad, and counts."""
+"""What is kept of requests: their traces, and the answers that were rated bad."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, select, tuple_
 
 from cache_policies.keys import digest
 from proxy.backends.sql import items
 from proxy.backends.sql.database import Database
 from proxy.backends.sql.prepared import Prepared
-from proxy.backends.sql.schema import counters, entries, requests, tombstones
+from proxy.backends.sql.schema import entries, requests, tombstones
 
-MOST_RECENT = 200
+MOST_RECENT, REMOVED_AT_ONCE = 200, 2_000
 
 _REFUSED = Prepared(select(tombstones.c.owner).filter_by(owner=bindparam("tenant"), text_digest=bindparam("answer")))
 
 
-@dataclass(frozen=True)
-class Trace:
+class Trace(NamedTuple):
     """It holds ids and hashes, and none of the text."""
 
     id: str
@@ -29,6 +28,7 @@ class Trace:
     entry: str | None
     basis: str | None
     answer: str | None
+    details: str | None
     rating: str | None = None
 
 
@@ -37,7 +37,7 @@ class SqlTraces:
         self.db = db
 
     def add(self, traces: Sequence[Trace]) -> None:
-        self.db.insert(requests, [asdict(each) for each in traces])
+        self.db.insert(requests, [each._asdict() for each in traces])
 
     def get(self, tenant: str, request: str) -> Trace | None:
         rows = self.db.rows(requests.select().filter_by(tenant=tenant, id=request))
@@ -54,8 +54,19 @@ class SqlTraces:
     def retire(self, entry_ids: Sequence[str]) -> None:
         items.remove_entries(self.db, entries.c.id, entry_ids)
 
-    def remove(self, before: float) -> None:
-        self.db.run(requests.delete().where(requests.c.created_at < before))
+    def page(self, tenant: str, limit: int, after: Trace | None, **equal: str | None) -> list[Trace]:
+        """Newest first. `None` is any value."""
+        order = requests.c["created_at", "id"]
+        query = requests.select().filter_by(tenant=tenant, **{name: each for name, each in equal.items() if each})
+        if after:
+            query = query.where(tuple_(*order) < (after.created_at, after.id))
+        rows = self.db.rows(query.order_by(*(each.desc() for each in order)).limit(limit))
+        return [Trace(**row._asdict()) for row in rows]
+
+    def remove(self, before: float) -> bool:
+        """Some of them, so that no writer waits long. Says whether there may be more."""
+        old = select(requests.c.id).where(requests.c.created_at < before).limit(REMOVED_AT_ONCE)
+        return self.db.run(requests.delete().where(requests.c.id.in_(old))) == REMOVED_AT_ONCE
 
     def rate(self, trace: Trace, rating: str, now: float) -> None:
         self.db.run(requests.update().filter_by(id=trace.id).values(rating=rating))
@@ -72,16 +83,6 @@ class SqlTraces:
     def refuses(self, tenant: str, fingerprint: str) -> bool:
         """For the whole tenant and any question, since a rewording or a shared entry would bring the answer back."""
         return bool(self.db.rows(_REFUSED, tenant=_holder(tenant), answer=fingerprint))
-
-    def count(self, tenant: str, name: str) -> None:
-        with self.db.write():
-            if not self.db.run(
-                counters.update().filter_by(tenant=tenant, name=name).values(value=counters.c.value + 1)
-            ):
-                self.db.insert(counters, [{"tenant": tenant, "name": name, "value": 1}])
-
-    def counts(self, tenant: str) -> dict[str, int]:
-        return {row.name: row.value for row in self.db.rows(counters.select().filter_by(tenant=tenant))}
 
 
 def _holder(tenant: str) -> str:

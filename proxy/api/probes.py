@@ -1,0 +1,45 @@
+"""What an orchestrator and Prometheus ask."""
+
+import logging
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import BaseModel
+
+from proxy.api.access import Proxy
+from proxy.errors import RequestError
+from proxy.identity import is_forwarded
+from proxy.report import describe
+from proxy.settings import is_loopback
+
+log = logging.getLogger("memoproxy")
+router = APIRouter(tags=["operations"])
+
+
+class Health(BaseModel):
+    status: str = "ok"
+
+
+@router.get("/healthz")
+@router.get("/readyz")
+async def health() -> Health:
+    """The port answers only once the models are loaded, so being alive is being ready."""
+    return Health()
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(request: Request, proxy: Proxy) -> Response:
+    """Of all tenants together. From another machine, it takes the operator's key."""
+    headers = request.state.headers
+    local = request.client and is_loopback(request.client.host) and not is_forwarded(headers)
+    if not (local or proxy.identity.is_operator(headers)):
+        raise RequestError(
+            401, "invalid_api_key", "Beyond loopback, /metrics takes the operator's key.", "Authorization"
+        )
+    # A failing store is when the metrics are wanted most.
+    try:
+        proxy.observer.save()
+        proxy.observer.metrics.measure(proxy.observer.tallies.store.sizes())
+    except Exception as error:
+        log.warning("The metrics lack the store's sizes: %s", describe(error))
+    return Response(proxy.observer.metrics.text(), media_type=CONTENT_TYPE_LATEST)

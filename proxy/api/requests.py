@@ -1,0 +1,200 @@
+"""Recent requests, what lay behind each answer, and feedback on it."""
+
+import json
+import tomllib
+from datetime import datetime
+from functools import cache
+from importlib.resources import files
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, ConfigDict
+
+from cache_policies.guards import veto
+from cache_policies.guards.pair import Difference, Pair
+from graph_layer.model import Basis, Memory, Owner
+from proxy.api.access import Proxy, Results, Tenant, TenantRoute, moment
+from proxy.api.models import MemoryView
+from proxy.backends.sql.traces import Trace
+from proxy.controls import Name
+from proxy.errors import RequestError
+
+router = APIRouter(prefix="/api", route_class=TenantRoute, tags=["requests"])
+
+Outcome = Literal["hit", "semantic-hit", "miss", "bypass"]
+LONGEST_LABEL = 200
+
+
+class Feedback(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    request_id: Name
+    rating: Literal["good", "bad"]
+
+
+class Step(BaseModel):
+    """`label` is the start of the source's text while it exists, and `names` are those that both ends mention."""
+
+    source: str
+    kind: str
+    target: str
+    label: str | None
+    names: list[str]
+
+
+class Recalled(MemoryView):
+    """`path` is empty if it matched the question itself, or is in the portrait."""
+
+    path: tuple[Step, ...] = ()
+
+
+class TokenCounts(BaseModel):
+    """Of the answer, when it was made."""
+
+    input: int = 0
+    output: int = 0
+    injected: int = 0
+
+
+class RequestLine(BaseModel):
+    """A trace holds no text. `question` is given while a memory or an entry has it."""
+
+    id: str
+    user_id: str | None
+    created_at: datetime
+    route: str | None = None
+    model: str | None = None
+    status: int | None = None
+    milliseconds: float | None = None
+    shadow: bool = False
+    cache: str
+    reason: str
+    similarity: float | None = None
+    degraded: str | None = None
+    entry: str | None
+    rating: str | None
+    question: str | None
+    recalled: int
+
+
+class Words(BaseModel):
+    asked: list[str]
+    stored: list[str]
+
+
+class RequestView(RequestLine):
+    """`matched` is the question of the entry that was served, or of the nearest that was refused.
+
+    `fields` are those that differed from an earlier request's. `memories` are those that still exist, as they are
+    now. A hit has the block and the memories with which its answer was made.
+    """
+
+    explanation: str
+    matched: str | None
+    difference: Words | None
+    fields: list[str] = []
+    collapsed: bool = False
+    memory: str | None = None
+    timings: dict[str, float] = {}
+    tokens: TokenCounts = TokenCounts()
+    block: str | None
+    memories: list[Recalled]
+
+
+class Requests(Results[RequestLine]):
+    next: str | None
+
+
+@router.post("/feedback")
+def feedback(body: Feedback, proxy: Proxy, tenant: Tenant) -> Feedback:
+    """After `bad`, that answer is not served or recalled again."""
+    proxy.observer.traces.rate(_trace(proxy, tenant, body.request_id, "request_id"), body.rating)
+    return body
+
+
+@router.get("/requests")
+def list_requests(
+    proxy: Proxy,
+    tenant: Tenant,
+    user_id: Name | None = None,
+    cache: Outcome | None = None,
+    limit: Annotated[int, Query(ge=1, le=1_000)] = 50,
+    cursor: Name | None = None,
+) -> Requests:
+    """Newest first."""
+    proxy.observer.save()
+    after = _trace(proxy, tenant, cursor, "cursor") if cursor else None
+    traces = proxy.observer.traces.store.page(tenant, limit + 1, after, user=user_id, cache=cache)
+    results = [RequestLine(**_line(proxy, each)) for each in traces[:limit]]
+    return Requests(results=results, next=results[-1].id if len(traces) > limit else None)
+
+
+@router.get("/requests/{request_id}")
+def get_request(request_id: Name, proxy: Proxy, tenant: Tenant) -> RequestView:
+    """By its `X-Memo-Request-Id`."""
+    trace = _trace(proxy, tenant, request_id, "id")
+    line, basis, owner = _line(proxy, trace), Basis.load(trace.basis), Owner(tenant, trace.user or "")
+    held = {
+        each.id: each for each in proxy.memories.readable(owner, {*basis.memories, *(s for s, _, _ in basis.paths)})
+    }
+    blocks = proxy.memories.blocks(owner.id, [basis.block] if basis.block else [])
+    matched = _question(proxy, trace.entry if trace.reason in ("exact", "semantic") else line.get("nearest"))
+    compared = matched and line["question"] and trace.cache == "miss"
+    return RequestView(
+        **line,
+        explanation=_explanations().get("collapsed" if line.get("collapsed") else trace.reason, trace.reason),
+        matched=matched,
+        difference=_words(line["question"], matched, trace.reason) if compared and matched else None,
+        block=next((each.text for each in blocks.values()), None),
+        memories=[
+            Recalled.of(held[each], path=_path(proxy, basis, each, held)) for each in basis.memories if each in held
+        ],
+    )
+
+
+def _line(proxy: Proxy, trace: Trace) -> dict[str, Any]:
+    details: dict[str, Any] = json.loads(trace.details or "{}")
+    said = proxy.memories.by_digest(Owner(trace.tenant, trace.user or "").id, [details.get("said", "")])
+    own_entry = None if said or trace.reason == "semantic" else trace.entry
+    return details | {
+        **{name: getattr(trace, name) for name in ("id", "cache", "reason", "entry", "rating")},
+        "user_id": trace.user,
+        "created_at": moment(trace.created_at),
+        "question": said[0].text if said else _question(proxy, own_entry),
+        "recalled": len(Basis.load(trace.basis).memories),
+    }
+
+
+def _question(proxy: Proxy, entry_id: str | None) -> str | None:
+    return entry.question or None if entry_id and (entry := proxy.entries.by_id(entry_id)) else None
+
+
+def _words(asked: str, stored: str, reason: str) -> Words | None:
+    """Worked out again, since they are the user's and so are not in the trace."""
+    pair = Pair(asked, stored)
+    found = Difference.of(reason, *pair.unexplained) if reason == "word" else veto(pair)
+    return Words(asked=list(found.asked), stored=list(found.stored)) if found and found.reason == reason else None
+
+
+def _path(proxy: Proxy, basis: Basis, memory_id: str, held: dict[str, Memory]) -> tuple[Step, ...]:
+    into, path = {target: (source, kind) for source, kind, target in basis.paths}, []
+    while step := into.pop(memory_id, None):
+        source, kind = step
+        ours, theirs = (held[each].text if each in held else "" for each in (source, memory_id))
+        names = sorted({*proxy.upkeep.facts.entities(ours)} & {*proxy.upkeep.facts.entities(theirs)})
+        path.append(Step(source=source, kind=kind, target=memory_id, label=ours[:LONGEST_LABEL] or None, names=names))
+        memory_id = source
+    return tuple(reversed(path))
+
+
+def _trace(proxy: Proxy, tenant: str, request_id: str, field: str) -> Trace:
+    proxy.observer.save()
+    trace = proxy.observer.traces.store.get(tenant, request_id)
+    if trace and proxy.stages.clock() - trace.created_at < proxy.settings.observability.trace_ttl:
+        return trace
+    raise RequestError(404, "not_found", f"{field}: there is no such request, or its trace has expired", field)
+
+
+@cache
+def _explanations() -> dict[str, str]:
+    return tomllib.loads(files("proxy.api").joinpath("reasons.toml").read_text("utf-8"))

@@ -1,0 +1,57 @@
+"""Named counts, for each tenant and span of time."""
+
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import func, select, text, union
+
+from proxy.backends.sql.database import Database
+from proxy.backends.sql.prepared import Prepared
+from proxy.backends.sql.schema import entries, jobs, memories, owners, requests, tallies
+
+# The span of a count that has no period.
+ALWAYS = 0
+
+_COLUMNS = ("tenant", "span", "start", "name", "value")
+_ADD = Prepared(
+    text(
+        "INSERT INTO tallies (tenant, shadow, span, start, name, value)"
+        " VALUES (:tenant, :shadow, :span, :start, :name, :value)"
+        " ON CONFLICT (tenant, shadow, span, start, name) DO UPDATE SET value = tallies.value + excluded.value"
+    )
+)
+
+
+class SqlTallies:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, rows: Iterable[tuple[str, int, int, str, int]], shadow: bool = False) -> None:
+        self._db.run(_ADD, [dict(zip(_COLUMNS, row, strict=True), shadow=shadow) for row in rows])
+
+    def since(self, tenant: str, span: int, start: float, shadow: bool = False) -> Sequence[tuple[int, str, int]]:
+        query = select(*tallies.c["start", "name", "value"]).filter_by(tenant=tenant, shadow=shadow, span=span)
+        return self._db.rows(query.where(tallies.c.start >= start))
+
+    def remove(self, span: int, before: float) -> None:
+        self._db.run(tallies.delete().filter_by(span=span).where(tallies.c.start < before))
+
+    def tenants(self) -> list[str]:
+        return [row[0] for row in self._db.rows(union(*(select(each.c.tenant) for each in (tallies, owners, entries))))]
+
+    def last_seen(self, tenant: str) -> float | None:
+        seen: float | None = self._db.value(select(func.max(requests.c.created_at)).filter_by(tenant=tenant))
+        return seen
+
+    def sizes(self, tenant: str | None = None) -> dict[str, int]:
+        """Of one tenant, or of all."""
+        held = select(owners.c.id).filter_by(tenant=tenant)
+        own = {
+            entries: entries.c.tenant == tenant,
+            memories: memories.c.owner.in_(held),
+            owners: owners.c.tenant == tenant,
+            jobs: jobs.c.owner.in_(held),
+        }
+        return {
+            table.name: self._db.value(select(func.count()).select_from(table).where(*([where] if tenant else [])))
+            for table, where in own.items()
+        }

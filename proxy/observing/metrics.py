@@ -1,0 +1,59 @@
+"""Prometheus metrics. Each label's value is one of a fixed few words of the proxy's own."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+
+from proxy.report import Report, Tokens
+
+BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
+
+
+class Metrics:
+    def __init__(self, shadow: bool) -> None:
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
+            # Finding a child by its labels costs more than counting.
+            return cache(Counter(name, meaning, labels, "memoproxy", registry=registry).labels)
+
+        def histogram(name: str, meaning: str, *labels: str) -> Callable[..., Histogram]:
+            return cache(Histogram(name, meaning, labels, "memoproxy", registry=registry, buckets=BUCKETS).labels)
+
+        self._requests = counter("requests", "Requests, by their outcome.", "route", "status", "cache", "reason")
+        self._degraded = counter("degraded", "Requests that went on without a stage.", "stage")
+        self._memories = counter("memories_injected", "Memories added to prompts.", "route")
+        self._tokens = counter("tokens", "Tokens saved by hits, injected, or spent on extraction.", "use")
+        self._seconds = histogram("request_seconds", "Time to the first byte.", "route", "cache")
+        self._stages = histogram("stage_seconds", "Time in each stage.", "stage")
+        self._stored = Gauge("stored", "What the database holds.", ["kind"], "memoproxy", registry=registry)
+        Gauge("shadow", "1 if the outcomes are only what would have been.", (), "memoproxy", registry=registry).set(
+            shadow
+        )
+
+    def count(self, report: Report) -> None:
+        word = report.word(report.status) or "none"
+        reason = report.detail() if report.outcome else "none"
+        self._requests(report.route, f"{report.status // 100}xx", word, reason).inc()
+        self._seconds(report.route, word).observe(report.seconds)
+        for stage, seconds in report.timings.items():
+            self._stages(stage).observe(seconds)
+        if report.degraded:
+            self._degraded(report.degraded).inc()
+        if word.endswith("hit"):
+            self._tokens("saved").inc(sum(report.saved))
+        elif report.injected and report.status == 200:
+            self._tokens("injected").inc(report.injected)
+            self._memories(report.route).inc(report.memories)
+
+    def spend(self, tokens: Tokens) -> None:
+        self._tokens("extraction").inc(sum(tokens))
+
+    def measure(self, sizes: Mapping[str, int]) -> None:
+        for kind, size in sizes.items():
+            self._stored.labels(kind).set(size)
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)

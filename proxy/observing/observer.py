@@ -1,0 +1,69 @@
+"""Takes each request's report, and later makes its trace, tallies, metrics and spans in one batch."""
+
+import threading
+from typing import TYPE_CHECKING
+
+from cache_policies.ports import Clock
+from proxy.errors import StartupError
+from proxy.observing.metrics import Metrics
+from proxy.observing.tallies import Tallies
+from proxy.observing.traces import Traces
+from proxy.report import Report, Tokens
+from proxy.settings import Settings
+
+if TYPE_CHECKING:
+    from proxy.observing.spans import Spans
+
+# If the store hangs, later requests go unobserved.
+MOST_WAITING = 50_000
+
+
+class Observer:
+    def __init__(self, settings: Settings, traces: Traces, tallies: Tallies, clock: Clock) -> None:
+        self.traces = traces
+        self.tallies = tallies
+        self.metrics = Metrics(settings.server.shadow)
+        self._spans = _spans(endpoint) if (endpoint := settings.observability.otlp_endpoint) else None
+        self._clock = clock
+        self._waiting: dict[str, Report] = {}
+        self._saving = threading.Lock()
+
+    def follow(self, report: Report) -> None:
+        report.began = self._clock()
+        if len(self._waiting) < MOST_WAITING:
+            self._waiting[report.id] = report
+
+    def spend(self, tenant: str, model: str, tokens: Tokens) -> None:
+        self.tallies.spend(tenant, model, tokens)
+        self.metrics.spend(tokens)
+
+    def save(self) -> None:
+        """Whatever reads traces or figures calls this first, and so sees every request that has been answered."""
+        with self._saving:
+            traced = []
+            for report in [each for each in list(self._waiting.values()) if each.settled]:
+                del self._waiting[report.id]
+                self.metrics.count(report)
+                if self._spans:
+                    self._spans.add(report)
+                # Anyone can make up a key.
+                if report.caller and report.status != 401:
+                    self.tallies.count(report.caller.tenant, report)
+                    traced.append((report.caller, report))
+            self.traces.add(traced)
+            self.tallies.save()
+
+    def close(self) -> None:
+        try:
+            self.save()
+        finally:
+            if self._spans:
+                self._spans.close()
+
+
+def _spans(endpoint: str) -> "Spans":
+    try:
+        from proxy.observing.spans import Spans
+    except ImportError as error:
+        raise StartupError("observability.otlp_endpoint needs the extra otel: pip install 'memoproxy[otel]'") from error
+    return Spans(endpoint)

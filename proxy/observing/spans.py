@@ -1,0 +1,38 @@
+"""OpenTelemetry: a span for each request and each of its stages, within the client's trace if it sent one."""
+
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from proxy.report import Report
+
+
+class Spans:
+    """Its provider is its own, so no library's spans, which may hold users' text, go out with these."""
+
+    def __init__(self, endpoint: str) -> None:
+        self._provider = TracerProvider(resource=Resource.create({"service.name": "memoproxy"}), shutdown_on_exit=False)
+        url = f"{endpoint.rstrip('/').removesuffix('/v1/traces')}/v1/traces"
+        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(url, timeout=3)))
+        self._tracer = self._provider.get_tracer("memoproxy")
+
+    def add(self, report: Report) -> None:
+        def at(counter: float) -> int:
+            return int((report.began + counter - report.started) * 1e9)
+
+        parent = TraceContextTextMapPropagator().extract({"traceparent": report.traceparent})
+        attributes = {f"memoproxy.{name}": value for name, value in report.fields().items()}
+        attributes |= {"http.route": report.route, "http.response.status_code": report.status}
+        span = self._tracer.start_span(report.route, parent, SpanKind.SERVER, attributes, start_time=at(report.started))
+        for stage, began in report.starts.items():
+            inner = self._tracer.start_span(stage, set_span_in_context(span), start_time=at(began))
+            inner.end(at(began + report.timings.get(stage, 0)))
+        if report.status >= 500:
+            span.set_status(StatusCode.ERROR)
+        span.end(at(max(report.ended, report.started + report.seconds)))
+
+    def close(self) -> None:
+        self._provider.shutdown()
