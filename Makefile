@@ -4,8 +4,9 @@ BIN := $(VENV)/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 INSTALL := $(BIN)/python $(PIP_INSTALL)
 CLIENTS := tests/clients
+PEERS ?= .peers
 
-.PHONY: run demo test test-slow test-clients lint lock clean
+.PHONY: run demo test test-slow test-clients peers lint lock clean
 
 run: $(VENV)/.run  ## Start the proxy. Pass flags as ARGS="--upstream http://127.0.0.1:11434/v1".
 	$(BIN)/memoproxy serve --config config.yaml $(ARGS)
@@ -22,6 +23,11 @@ test-slow: $(VENV)/.dev
 
 test-clients: $(VENV)/.dev $(CLIENTS)/.venv/.installed $(CLIENTS)/node_modules/.installed  ## Needs Node and npm.
 	$(BIN)/pytest --numprocesses 2 $(CLIENTS) $(ARGS)
+
+peers:  ## Install the gateways that bench/speed compares with. Needs Node and npm.
+	$(PYTHON) -m venv $(PEERS)/litellm
+	$(PEERS)/litellm/bin/python $(PIP_INSTALL) 'litellm[proxy]==1.108.22'
+	npm install --loglevel=error --ignore-scripts --prefix $(PEERS)/portkey @portkey-ai/gateway@1.15.2
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

@@ -39,13 +39,14 @@ class Reply:
 
 
 class Client:
-    def __init__(self, address: str, pid: int = 0) -> None:
-        self.pid = pid
+    def __init__(self, address: str, pid: int = 0, key: str = "") -> None:
+        self.address, self.pid = address, pid
+        self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
         self._connection = http.client.HTTPConnection(address)
 
     def send(self, method: str, path: str, body: object = None) -> Reply:
         started = time.perf_counter()
-        self._connection.request(method, path, json.dumps(body), {"Content-Type": "application/json"})
+        self._connection.request(method, path, json.dumps(body), self._headers)
         response = self._connection.getresponse()
         raw = response.read()
         if response.status != 200 or response.headers["X-Memo-Degraded"]:

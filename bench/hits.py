@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from statistics import mean, median, quantiles
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from bench.harness import Client, instant_upstream, proxy
 from bench.pair_sets import pairs
+from bench.speed.stock import stock_cache
 from cache_policies.decision import Decider
 from cache_policies.guards.reading import read
 from cache_policies.ports import Embedder, Vector
@@ -66,31 +66,15 @@ def _one_user(client: Client, rows: list[Any], mode: str) -> int:
 
 
 def _stock_gptcache(rows: list[Any], embed: Embed, dimension: int) -> list[bool]:
-    """SQLite, FAISS, the distance evaluator and the default threshold, emptied after each pair."""
-    from gptcache import Cache
+    """Emptied after each pair."""
     from gptcache.adapter.api import get, put
-    from gptcache.manager import manager_factory
-    from gptcache.processor.pre import get_prompt
-    from gptcache.similarity_evaluation.distance import SearchDistanceEvaluation
 
     hits = []
-    with TemporaryDirectory() as folder:
-        stock, manager = (
-            Cache(),
-            manager_factory("sqlite,faiss", folder, max_size=10**6, vector_params={"dimension": dimension}),
-        )
-        stock.init(
-            pre_func=get_prompt,
-            embedding_func=lambda text, **_: embed(text),
-            data_manager=manager,
-            similarity_evaluation=SearchDistanceEvaluation(),
-        )
+    with stock_cache(embed, dimension) as stock:
         for row in rows:
             put(row["a"], "answer", cache_obj=stock)
             hits.append(get(row["b"], cache_obj=stock) is not None)
-            manager.v._index.reset()
-        # Its exit hook would write to the folder.
-        manager.close = lambda: None
+            stock.data_manager.v._index.reset()
     return hits
 
 

@@ -1,0 +1,216 @@
+"""Runs the comparisons, and prints each figure with its ratio to its peer."""
+
+import argparse
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import count, cycle
+from pathlib import Path
+from random import Random
+from statistics import median
+
+import uvloop
+
+from bench.harness import rows
+from bench.recall_sets import corpora
+from bench.speed import servers, stock
+from bench.speed.filling import SIZES, USER, cached_questions, fill
+from bench.speed.load import Line, Server
+from bench.speed.paths import (
+    REPEATED,
+    Times,
+    compare,
+    exact_hit,
+    forwarding,
+    full_miss,
+    litellm_hit,
+    per_second,
+    semantic_hit,
+)
+from bench.speed.upstream import LONG, SLOW, SLOW_FRAMES
+
+OFF = {"cache": {"mode": "off"}, "memory": {"mode": "off"}}
+UNCACHED = {"cache": {"no-cache": True, "no-store": True}}
+STREAMS = 500
+
+
+@dataclass
+class Run:
+    options: argparse.Namespace
+    stack: ExitStack
+    upstream: Server
+
+    def __post_init__(self) -> None:
+        self.chats = list(corpora(self.options.data, ("locomo", "realtalk")))
+        self.asked = list(dict.fromkeys(each.text for chat in self.chats for each in chat.questions))
+        Random(0).shuffle(self.asked)
+        self.questions = iter(self.asked)
+        self.litellm = self.stack.enter_context(servers.litellm(self.upstream, self.options.peers))
+        self.ours = self.start(SIZES[0])
+
+    def start(self, size: int) -> Server:
+        return self.stack.enter_context(servers.memoproxy(self.upstream, self.options.work / str(size)))
+
+    async def hits(self) -> None:
+        for server in (self.ours, self.litellm):
+            await _settle(server)
+        times = await compare(500, {"ours": (self.ours, exact_hit), "peer": (self.litellm, litellm_hit)})
+        ours, peer = times["ours"].p50, times["peer"].p50
+        print(f"Exact hit: {ours:.2f} ms; LiteLLM's hit {peer:.2f} ms, {peer / ours:.1f} times as long")
+        ours, peer = await per_second(self.ours, exact_hit), await per_second(self.litellm, litellm_hit)
+        print(f"At 32 clients: {ours:.0f} a second; LiteLLM {peer:.0f}, {ours / peer:.1f} times fewer")
+
+    async def forwarding(self) -> None:
+        with servers.portkey(self.upstream, self.options.peers) as portkey:
+            for stream in (False, True):
+                sends = {"none": (self.upstream, forwarding(stream)), "peer": (portkey, forwarding(stream))}
+                times = await compare(2_000, sends | {"ours": (self.ours, forwarding(stream, **OFF))})
+                ours, peer = (times[each].first - times["none"].first for each in ("ours", "peer"))
+                name = "To the first streamed byte" if stream else "Forwarding"
+                print(f"{name}: {ours:.2f} ms added; Portkey {peer:.2f} ms; {ours / peer:.2f} of it")
+
+    async def semantic(self) -> None:
+        await _settle(self.ours)
+        rewordings = await self._rewordings(self.ours)
+        times = (await compare(250, {"ours": (self.ours, semantic_hit(iter(rewordings)))}))["ours"]
+        embedding = median(each.stage("embed") for each in times.replies)
+        peer = stock.lookup(cached_questions(self.options.data), rewordings[50:])
+        print(f"Semantic hit: {times.p50:.1f} ms, {times.p50 / embedding:.2f} embeddings; stock GPTCache {peer:.1f} ms")
+        print(f"  {times.stages()}")
+        rewordings = await self._rewordings(self.ours, cached_questions(self.options.data))
+        times = (await compare(250, {"ours": (self.ours, semantic_hit(iter(rewordings)))}))["ours"]
+        print(
+            f"  on a warmed entry, which is checked against the reader's memory: {times.p50:.1f} ms; {times.stages()}"
+        )
+
+    async def misses(self) -> None:
+        await _settle(self.ours)
+        sends = {"ours": (self.ours, full_miss(self.questions)), "peer": (self.litellm, forwarding(False, **UNCACHED))}
+        ours, peer = (await compare(500, sends)).values()
+        print(f"Full miss: {ours.p50:.1f} ms, {ours.p50 / peer.p50:.2f} of LiteLLM's plain miss ({peer.p50:.1f} ms)")
+        print(f"  p99 {ours.p99:.1f} ms, {ours.p99 / peer.p99:.2f} of LiteLLM's ({peer.p99:.1f} ms); {ours.stages()}")
+
+    async def busy(self) -> None:
+        await _settle(self.ours)
+        quiet, sessions = await self._misses(self.ours), cycle(each for chat in self.chats for each in chat.sessions)
+        numbers, keeper = count(), {"user_id": "importer"}
+
+        def importing(line: Line) -> Awaitable[object]:
+            number, turns = next(numbers), [turn for _ in range(5) for turn in next(sessions)["turns"]]
+            messages = [{"role": "user", "content": f"{turn['text']} ({number})"} for turn in turns]
+            return line.post("/api/memories", keeper | {"messages": messages})
+
+        async def long_replies(line: Line) -> None:
+            await line.chat(f"Tell story number {next(numbers)}", user="reader", max_tokens=LONG)
+            await asyncio.sleep(0.2)
+
+        print(f"Full miss while quiet: {quiet.p50:.1f} ms")
+        for name, work in (
+            ("an import", importing),
+            ("its upkeep", lambda line: line.post("/api/consolidate", keeper)),
+            ("five 500-token replies a second", long_replies),
+        ):
+            times = await self._misses(self.ours, work)
+            print(f"  during {name}: {times.p50:.1f} ms, {times.p50 / quiet.p50:.2f} times; {times.stages()}")
+
+    async def scale(self) -> None:
+        large = self.start(SIZES[1])
+        recalls = await _settle(large)
+        print(f"Ten times the data: ready in {large.ready_in:.1f} s, and recalling {recalls:.1f} s after that")
+        await _settle(self.ours)
+        both = {"small": self.ours, "large": large}
+        rewordings = {name: iter(await self._rewordings(server)) for name, server in both.items()}
+        for path, sends in (
+            ("exact hit", dict.fromkeys(both, exact_hit)),
+            ("semantic hit", {name: semantic_hit(rewordings[name]) for name in both}),
+            ("full miss", {name: full_miss(iter(self.asked[-900:])) for name in both}),
+        ):
+            small, big = (await compare(200, {name: (both[name], sends[name]) for name in both})).values()
+            print(f"  {path}: {big.p50:.1f} ms, {big.p50 / small.p50:.2f} times; {big.stages()}")
+        print(f"  {servers.megabytes(large, 'VmHWM')} MB at the most")
+
+    async def soak(self) -> None:
+        """With the cache and the memory on. Each stream takes ten seconds, and its client then starts another."""
+        await _settle(self.ours)
+        started, outcomes, sizes = time.monotonic(), list[str](), list[int]()
+
+        async def client(number: int) -> None:
+            await asyncio.sleep(number / 50)
+            async with self.ours.line() as line:
+                while time.monotonic() - started < self.options.soak:
+                    text = f"What is {len(outcomes)} times {number}?"
+                    reply = await line.chat(text, user=f"user-{number}", stream=True, max_tokens=SLOW)
+                    assert reply.body.count(b'" and"') == SLOW_FRAMES and reply.body.endswith(b"[DONE]\n\n")
+                    outcomes.append(reply.headers.get("x-memo-degraded", ""))
+
+        clients = asyncio.gather(*map(client, range(STREAMS)))
+        while not (await asyncio.wait([clients], timeout=self.options.soak / 10))[0]:
+            sizes.append(servers.megabytes(self.ours))
+        await clients
+        degraded = sum(map(bool, outcomes))
+        print(f"{STREAMS} slow streams: {len(outcomes)} whole, none dropped, {degraded} degraded; MB {sizes}")
+
+    async def _rewordings(self, server: Server, warmed: Sequence[str] = ()) -> list[str]:
+        """Each is new to the proxy when it is timed. Another wording has shown that its question's answer is served."""
+        texts = warmed or [each["text"] for each in rows(self.options.data / "prompts", "prompts")]
+        plain = [each for each in texts if re.fullmatch(r"(?:What|Who|Why|How) [\w ]{10,70}\?", each)][:300]
+        async with server.line() as line:
+            for text in () if warmed else plain:
+                await line.chat(text, user=USER)
+            served = [each for each in plain if await _is_semantic(line, f"{each[:-1].lower()}, please?")]
+        return [f"{lead}{each[:-1].lower()}?" for lead in ("", "hi, ", "hey, ", "hello, ") for each in served][:300]
+
+    async def _misses(self, server: Server, work: Callable[[Line], Awaitable[object]] | None = None) -> Times:
+        async def again() -> None:
+            async with server.line() as line:
+                while work and not times.replies:
+                    await work(line)
+
+        times, send = Times([]), full_miss(self.questions)
+        working = asyncio.create_task(again())
+        await asyncio.sleep(2)
+        async with server.line() as line:
+            times.replies.extend([await send(line) for _ in range(150)])
+        await working
+        return times
+
+
+async def _is_semantic(line: Line, text: str) -> bool:
+    return (await line.chat(text, user=USER)).headers["x-memo-cache"] == "semantic-hit"
+
+
+async def _settle(server: Server) -> float:
+    """Waits until the user's memory is recalled, and leaves the repeated question cached. Says how long it took."""
+    started = time.monotonic()
+    async with server.line() as line:
+        while "x-memo-degraded" in (await line.chat(REPEATED, user=USER)).headers:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        took = time.monotonic() - started
+        await asyncio.sleep(2)
+        await line.chat(REPEATED, user=USER)
+    return took
+
+
+def main() -> None:
+    parts = ["hits", "forwarding", "semantic", "misses", "busy", "scale", "soak"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of evaluation sets")
+    parser.add_argument("work", type=Path, help="a folder that keeps the filled data folders between runs")
+    parser.add_argument("peers", type=Path, help="the folder that `make peers` has made")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--soak", type=float, default=600, metavar="SECONDS")
+    options = parser.parse_args()
+    servers.isolate()
+    with ExitStack() as stack:
+        upstream = stack.enter_context(servers.instant())
+        fill(options.data, options.work, servers.base_url(upstream))
+        run = Run(options, stack, upstream)
+        for part in options.only:
+            uvloop.run(getattr(run, part)())
+
+
+if __name__ == "__main__":
+    main()
