@@ -49,6 +49,8 @@ embedder:
   # A Hugging Face name, a folder, a model_name in model_list, or module:attribute.
   # Changing it rebuilds the vectors.
   model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+  # ONNX Runtime's execution provider for the embedder, such as CUDAExecutionProvider with onnxruntime-gpu.
+  provider: CPUExecutionProvider
   # Where converted models are kept. The default is the platform's cache folder.
   # cache_dir: ~/.cache/memoproxy/models
 

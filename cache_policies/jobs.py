@@ -3,6 +3,7 @@
 import re
 
 from cache_policies.language import COMMON, fold
+from cache_policies.recent import recent
 
 # The request stands at one end, and a transcript takes up the rest.
 READ = 1_500
@@ -12,6 +13,7 @@ LONGEST_BRIEF = 600
 _TAGGED = re.compile(r"<(?:chat_history|conversation|transcript)>")
 
 
+@recent
 def is_job(text: str, system_prompt: str) -> bool:
     brief = fold(system_prompt) if len(system_prompt) <= LONGEST_BRIEF else ""
     if _labels_conversation(brief) or COMMON.pattern("rewrites_question").search(brief):

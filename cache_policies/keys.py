@@ -6,6 +6,8 @@ from collections.abc import Mapping
 
 from pydantic_core import to_json
 
+_COMPACT = json.JSONEncoder(separators=(",", ":")).encode
+
 
 def dumps(value: object) -> bytes:
     try:
@@ -22,10 +24,9 @@ def checksum(value: object) -> str:
 
 def digest(value: object, key: bytes = b"") -> str:
     """32 hex digits for a JSON value. The order of an object's keys counts: in a schema it shapes the answer."""
-    text = json.dumps(value, separators=(",", ":"))
-    return hashlib.blake2b(text.encode(), digest_size=16, key=key).hexdigest()
+    return hashlib.blake2b(_COMPACT(value).encode(), digest_size=16, key=key).hexdigest()
 
 
 def scope_of(tenant: str, user: str | None, parts: Mapping[str, str]) -> str:
     """`parts` has a hash of everything but the question that could change the answer, in any order."""
-    return digest([tenant, user, sorted(parts.items())])
+    return checksum([tenant, user, sorted(parts.items())])

@@ -33,6 +33,7 @@ class Split:
     """
 
 
+@recent
 def split(text: str) -> Split:
     found = (_beside_tags(text) if "</" in text else None) or _split(text)
     if about_wording(found.material) and not about_wording(found.question):

@@ -11,7 +11,7 @@ CHARACTERS, ENTRY = 8_000_000, 200
 
 
 def recent(function: Callable[..., T]) -> Callable[..., T]:
-    """For a pure function whose first argument is a text. `lru_cache` cannot bound the size of what it holds."""
+    """For a pure function of texts. `lru_cache` cannot bound the size of what it holds."""
     young: dict[Hashable, T] = {}
     old: dict[Hashable, T] = {}
     size = 0
@@ -25,7 +25,7 @@ def recent(function: Callable[..., T]) -> Callable[..., T]:
             pass
         # Threads may race here, which costs at most a result's being worked out again.
         value = found if (found := old.get(arguments)) is not None else function(*arguments)
-        if (size := size + len(arguments[0]) + ENTRY) > CHARACTERS:
+        if (size := size + sum(len(each) for each in arguments if isinstance(each, str)) + ENTRY) > CHARACTERS:
             young, old, size = {}, young, 0
         else:
             young[arguments] = value

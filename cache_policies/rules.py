@@ -10,6 +10,7 @@ from cache_policies.entries import Ask, Bypass
 from cache_policies.language import COMMON, fold
 from cache_policies.material import LONGEST_QUESTION
 from cache_policies.ports import Clock
+from cache_policies.recent import recent
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,7 @@ class Rules:
     def bypass(self, ask: Ask) -> Bypass | None:
         if self.mode_of(ask) == "off":
             return Bypass("off")
-        # A longer message is a task with material of its own, whatever phrases it contains.
-        short = len(ask.question) <= LONGEST_QUESTION
-        if short and COMMON.pattern("about_conversation").search(fold(ask.question)):
-            return Bypass("about-conversation")
-        return None
+        return Bypass("about-conversation") if _about_conversation(ask.question) else None
 
     def lifetime(self, ask: Ask, warmed: bool) -> float:
         if ask.controls.no_store:
@@ -43,6 +40,12 @@ class Rules:
         ends = f"{ask.question[:LONGEST_QUESTION]} {ask.question[LONGEST_QUESTION:][-LONGEST_QUESTION:]}"
         about_present = not warmed and COMMON.pattern("present").search(fold(ends))
         return min(self.ttl, self.present_ttl) if about_present else self.ttl
+
+
+@recent
+def _about_conversation(question: str) -> bool:
+    """A longer message is a task with material of its own, whatever phrases it contains."""
+    return len(question) <= LONGEST_QUESTION and COMMON.pattern("about_conversation").search(fold(question)) is not None
 
 
 class Regenerations:

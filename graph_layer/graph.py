@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import count, islice
+from itertools import islice
 
 import networkx as nx
 
@@ -76,7 +76,7 @@ class MemoryGraph:
         self._by_text: dict[str, list[str]] = {}
         self._subjects: dict[tuple[str | None, str], dict[str, None]] = {}
         self._pinned: set[str] = set()
-        self._numbers = count(1)
+        self._conversations = 0
 
     def _put(self, node: Node) -> None:
         memory, known, table = node.memory, self.memories.get(node.memory.id), self.table
@@ -190,9 +190,9 @@ class MemoryGraph:
         self.names.count(row, memory, 1)
         self._by_text.setdefault(memory.text, []).append(memory.id)
         conversation = self.links.nodes.get(f"conversation:{memory.conversation}", {})
-        self.table.conversation[row] = conversation.get("number") or conversation.setdefault(
-            "number", next(self._numbers)
-        )
+        if "number" not in conversation:
+            conversation["number"] = self._conversations = self._conversations + 1
+        self.table.conversation[row] = conversation["number"]
         if memory.kind != "document":
             self.table.speaker[row] = self.speakers.setdefault(memory.name, len(self.speakers))
         if memory.is_statement and (found := causes(memory.text[:OPENING])):

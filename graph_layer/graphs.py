@@ -1,7 +1,7 @@
 """Keeps the busy owners' graphs in RAM and up to date, and counts the uses of their memories."""
 
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -15,6 +15,9 @@ MEMORIES_IN_RAM = 200_000
 # What an empty graph costs, in memories.
 GRAPH_OVERHEAD = 20
 
+Saved = Callable[[str], MemoryGraph | None]
+"""An owner's graph as it once was, if that has been kept."""
+
 
 @dataclass
 class _Slot:
@@ -23,7 +26,8 @@ class _Slot:
 
 
 class Graphs:
-    def __init__(self, store: MemoryStore, policy: PolicyFactory, capacity: int) -> None:
+    def __init__(self, store: MemoryStore, policy: PolicyFactory, capacity: int, saved: Saved = lambda _: None) -> None:
+        self._saved = saved
         self._store = store
         self._policy = policy
         self.capacity = capacity
@@ -43,6 +47,8 @@ class Graphs:
                 ledger = Ledger(self._policy(self.capacity), self.capacity)
                 slot = self._slots[owner] = _Slot(MemoryGraph(ledger))
         with slot.lock:
+            if slot.graph.position is None:
+                slot.graph = self._saved(owner) or slot.graph
             changes = self._store.nodes_since(owner, slot.graph.position)
             with self._lock:
                 uses = self._uses.pop(owner, [])
@@ -53,6 +59,20 @@ class Graphs:
                     self._unsaved[owner] = slot
             yield slot.graph
 
+    def loaded(self, owner: str) -> bool:
+        with self._lock:
+            return owner in self._slots and self._slots[owner].graph.position is not None
+
+    def loading(self, owner: str) -> bool:
+        with self._lock:
+            slot = self._slots.get(owner)
+        return slot is not None and slot.graph.position is None and slot.lock.locked()
+
+    def owners(self) -> list[str]:
+        """Those whose graphs are loaded."""
+        with self._lock:
+            return [owner for owner, slot in self._slots.items() if slot.graph.position is not None]
+
     def strengthen(self, owner: str, ids: Collection[str], now: float) -> None:
         """Counts a use of each memory, without waiting for the graph or the store."""
         if ids:
@@ -62,8 +82,9 @@ class Graphs:
     def settle(self) -> None:
         """Saves the counted uses."""
         for owner in list(self._uses):
-            with self.open(owner):
-                pass
+            if not self.loading(owner):
+                with self.open(owner):
+                    pass
         while self._unsaved:
             with self._lock:
                 owner, slot = self._unsaved.popitem()

@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args
 from cache_policies.eviction import Usage
 from cache_policies.keys import digest
 from cache_policies.ports import Vector
+from cache_policies.recent import recent
 from graph_layer.passages import passage_id, spans
 
 MemoryKind = Literal["message", "fact", "summary", "document"]
@@ -278,11 +279,14 @@ class Basis:
     def dump(self) -> str:
         return json.dumps([getattr(self, each.name) for each in fields(self)])
 
-    @classmethod
-    def load(cls, text: str | None) -> "Basis":
-        if text is None:
-            return cls()
-        return cls(*map(_tuples, json.loads(text)))
+    @staticmethod
+    def load(text: str | None) -> "Basis":
+        return _basis(text or "[]")
+
+
+@recent
+def _basis(text: str) -> Basis:
+    return Basis(*map(_tuples, json.loads(text)))
 
 
 def _tuples(value: Any) -> Any:

@@ -165,14 +165,19 @@ class MemoryWriter:
             basis = replace(basis, block=places(dialogue, [answer])[dialogue.asked])
         return Recorded(basis, frozenset((*basis.own, *(each.id for each in in_prompt))))
 
+    def knows(self, dialogue: Dialogue) -> bool:
+        """Whether the user's new message is stored already."""
+        said = [] if dialogue.asked is None else [dialogue.messages[dialogue.asked]]
+        return all(
+            self._store.by_identity(dialogue.owner.id, _identity(replace(each, text=_own_words(each)))) for each in said
+        )
+
     def record_repeat(self, dialogue: Dialogue, answer: Message, vector: Vector | None, basis: Basis) -> Basis:
         """For an answer from the cache: stores the user's words if they are new, as part of its basis."""
         if dialogue.asked is None:
             return basis
-        owner, message = dialogue.owner.id, dialogue.messages[dialogue.asked]
-        text = _own_words(message)
         with self._store.transaction(dialogue.owner):
-            if self._store.by_identity(owner, _identity(replace(message, text=text))):
+            if self.knows(dialogue):
                 return basis
             said = self._say(dialogue, _conversation(dialogue, answer), vector)
         return replace(basis, question=(*basis.question, *said))

@@ -9,14 +9,12 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.routing import Route
 
 from proxy.api import documents, entries, memories, portrait, probes, requests, search, stats, upkeep, warming
 from proxy.api.access import ERRORS, documented_keys
 from proxy.errors import RequestError, invalid
 from proxy.gate import Gate
 from proxy.services import Services
-from proxy.v1 import V1
 
 DESCRIPTION = "Memories, cache entries, traces and statistics. `/v1` speaks OpenAI's and Anthropic's own APIs."
 ROUTERS = [
@@ -56,7 +54,6 @@ def create_app(services: Services) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         # Or deleting an entry with an empty id would be redirected to deleting them all.
         redirect_slashes=False,
-        routes=[Route(path, V1(services)) for path in ("/v1/{rest:path}", "/u/{rest:path}", "/p/{rest:path}")],
         exception_handlers={RequestValidationError: _name_the_field, HTTPException: _in_our_shape},
         # Its spans and logs would carry users' names and text to any exporter that the process has.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from uuid import uuid4
 
 from cache_policies.entries import Ask, Bypass, Outcome
 from cache_policies.jobs import LONGEST_BRIEF
@@ -61,6 +62,11 @@ class Call:
     @property
     def shadow(self) -> bool:
         return self.report.shadow
+
+    @cached_property
+    def entry_id(self) -> str:
+        """Chosen early, because a stream's headers leave before its entry exists."""
+        return uuid4().hex
 
     def open_report(self, outcome: Outcome) -> None:
         report, prompt = self.report, self.prompt

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic.fields import FieldInfo
 
 from cache_policies.controls import CacheControls
 from graph_layer.retrieval import STRATEGIES
@@ -29,6 +31,7 @@ MEMORY_HEADERS = {
     "context_tokens": "X-Memo-Context-Tokens",
 }
 BODY_FIELDS = ("cache", "memory")
+_ALL_HEADERS = {name.lower() for name in ("Cache-Control", *CACHE_HEADERS.values(), *MEMORY_HEADERS.values())}
 # Each one is searched on the request's path.
 MOST_SPACES = 16
 
@@ -98,6 +101,8 @@ def read_controls(
     headers: Mapping[str, str], body: Mapping[str, Any], threshold_floor: float, profile: Profile
 ) -> Controls:
     """`headers` are by lower-case name."""
+    if _ALL_HEADERS.isdisjoint(headers) and body.keys().isdisjoint(BODY_FIELDS):
+        return Controls(profile.cache, profile.memory)
     cache = _directives(headers.get("cache-control", "")) | _given("cache", CACHE_HEADERS, headers, body)
     controls = Controls(
         _over(profile.cache, _validate(CacheControls, cache)),
@@ -145,8 +150,13 @@ def _given(
     }
 
 
+@cache
+def _fields(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    return {field.alias or name: field for name, field in model.model_fields.items()}
+
+
 def _validate(model: type[Model], given: Mapping[str, _Given]) -> Model:
-    known = {field.alias or name: field for name, field in model.model_fields.items()}
+    known = _fields(model)
     for key, each in given.items():
         if key not in known:
             raise invalid(each.field, f"unknown control; there are {', '.join(known)}")

@@ -15,6 +15,7 @@ from proxy.protocols.chat import ChatCompletions
 from proxy.protocols.registry import WIRE_APIS
 from proxy.report import Report, describe
 from proxy.services import Services
+from proxy.v1 import V1
 
 PROBES = ("/healthz", "/readyz")
 
@@ -41,6 +42,7 @@ class Gate:
     def __init__(self, app: ASGIApp, services: Services) -> None:
         self._services = services
         self._app = app
+        self._v1 = V1(services)
         self._via = services.via
         self._origins = Origins(services.settings)
         self._for_pages = with_cors(self._guarded)
@@ -88,7 +90,8 @@ class Gate:
             self._origins.check(headers, probe=scope["path"] in PROBES)
             # It has been judged here, and upstreams such as Ollama would refuse it.
             headers.pop("origin", None)
-            await self._app(scope, receive, without_cors)
+            app = self._v1 if scope["path"].startswith(("/v1/", "/u/", "/p/")) else self._app
+            await app(scope, receive, without_cors)
         except Exception as error:
             refusal = error if isinstance(error, RequestError) else _unexpected(error)
             # A 4xx may quote the request.

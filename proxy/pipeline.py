@@ -17,6 +17,7 @@ from proxy.delivery import Head, Part, as_follower, as_leader, from_cache
 from proxy.errors import RequestError
 from proxy.flights import Flights
 from proxy.judge import Judge
+from proxy.loading import Loading
 from proxy.observing.observer import Observer
 from proxy.planner import Planner
 from proxy.protocols.base import Answer, dumps, overflows
@@ -25,6 +26,8 @@ from proxy.reflector import Reflector
 from proxy.relay import relay
 from proxy.stages import Progress, Stages
 from proxy.threads import Threads
+
+TIMED_AS = {"glance": "exact", "repeat": "exact"}
 
 
 class Pipeline:
@@ -38,6 +41,7 @@ class Pipeline:
         reflector: Reflector | None,
         observer: Observer,
         short_term: ShortTerm,
+        loading: Loading,
         deadline: float,
     ) -> None:
         self._stages = stages
@@ -47,6 +51,7 @@ class Pipeline:
         self._planner = planner
         self._reflector = reflector
         self._observer = observer
+        self._loading = loading
         self._deadline = deadline
         self._delegations = Delegations(stages.clock)
         self._short_term = short_term
@@ -67,7 +72,9 @@ class Pipeline:
             if draws_retry(call.prompt.messages):
                 progress = await self._attempt(self.retire, call, progress, due)
             if not bypass or call.memory.mode != "off":
-                progress = await self._attempt(self._stages.exact, call, progress, due)
+                progress = await self._attempt(self._stages.glance, call, progress, due)
+            if progress.next:
+                progress = await self._attempt(progress.next, call, progress, due)
             parts = self._answer(call, progress, due)
             if isinstance(progress.outcome, Miss) and not call.shadow:
                 parts = board((progress.ask.scope, *progress.replay.versions.values()), parts).read()
@@ -147,13 +154,16 @@ class Pipeline:
             self._delegations.note(call, answer)
             # In shadow mode, what would have been a hit is forwarded too.
             if not progress.answer:
-                done = await self._attempt(self._stages.commit, call, progress, self._due(), answer)
-                report.stored, report.entry = done.stored, progress.entry_id if done.stored else None
+                keeps = isinstance(progress.outcome, Miss) or call.memory.mode != "off"
+                done = (
+                    await self._attempt(self._stages.commit, call, progress, self._due(), answer) if keeps else progress
+                )
+                report.stored, report.entry = done.stored, call.entry_id if done.stored else None
                 report.basis, report.used = done.basis, answer.tokens(call.prompt.messages)
             report.answer = answer.said
 
         if call.prompt.stream and isinstance(progress.outcome, Miss) and not call.controls.cache.no_store:
-            report.entry = progress.entry_id
+            report.entry = call.entry_id
         parts = relay(call, outbound, commit, self._credentials)
         async with aclosing(parts):
             head = await anext(parts)
@@ -175,12 +185,19 @@ class Pipeline:
         self, stage: Callable[..., Progress], call: Call, progress: Progress, due: float, *more: Answer
     ) -> Progress:
         """If the stage fails or is late, the request goes on without cache or recall, and says so."""
-        name, report = stage.__name__, call.report
-        run = self._threads.embedding if stage == self._stages.embed else self._threads.storage
+        name, report, stages = TIMED_AS.get(stage.__name__, stage.__name__), call.report, self._stages
+        run = self._threads.embedding if stage == stages.embed else self._threads.storage
+        # A hop to a thread and back costs as much as a whole hit. A user's own processors may block, though.
+        quick = stage == stages.glance and not (stages.cache.processors.pre or stages.cache.processors.post)
         try:
             with report.timing(name):
-                async with asyncio.timeout_at(due):
-                    progress = await run(stage, call, progress, *more)
+                if quick:
+                    progress = stage(call, progress)
+                else:
+                    async with asyncio.timeout_at(due):
+                        if call.memory.reads and name in ("exact", "semantic", "recall"):
+                            await self._loading.wait(each.id for each in call.dialogue.owners)
+                        progress = await run(stage, call, progress, *more)
         except Exception as error:
             report.degrade(name, error)
             if call.memory.mode != "off" and not more:

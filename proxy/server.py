@@ -39,6 +39,7 @@ def serve(settings: Settings) -> None:
         print(banner(settings, url_of(listener), services.identity.sign_in_link(url_of(listener))), flush=True)
         # What was loaded stays, and a full collection would spend a fifth of a second on it.
         gc.freeze()
+        gc.set_threshold(20_000)
         server.run([listener])
 
 

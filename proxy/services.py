@@ -22,7 +22,7 @@ from graph_layer.evolution.forgetting import Forgetting
 from graph_layer.evolution.upkeep import Upkeep
 from graph_layer.extraction.facts import compile_rules
 from graph_layer.graphs import Graphs
-from graph_layer.importer import Importer
+from graph_layer.importer import EmbedAll, Importer
 from graph_layer.reader import MemoryReader, Options
 from graph_layer.retriever import Retriever
 from graph_layer.short_term.steps import Vectors
@@ -32,6 +32,7 @@ from proxy import data_folder, plugins
 from proxy.backends.embedders import load_embedder
 from proxy.backends.matrices import TieredIndex
 from proxy.backends.milvus import MilvusIndex
+from proxy.backends.snapshots import Snapshots
 from proxy.backends.sql import change_log
 from proxy.backends.sql.blobs import SqlBlobs
 from proxy.backends.sql.catalogue import Catalogue
@@ -47,6 +48,7 @@ from proxy.blobs.cache import BlobCache
 from proxy.credentials import Credentials
 from proxy.identity import Identity
 from proxy.judge import Judge
+from proxy.loading import Loading
 from proxy.observing.observer import Observer
 from proxy.observing.tallies import Tallies
 from proxy.observing.traces import Traces
@@ -68,6 +70,7 @@ log = logging.getLogger("memoproxy")
 # A conversation that has rested this long is long gone from the provider's prompt cache.
 BLOCK_LIFETIME = 30 * 86_400
 VERDICT_LIFETIME = 30 * 86_400
+PRELOADED = 10
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,7 @@ class Services:
     pipeline: Pipeline
     retriever: Retriever
     stages: Stages
+    embed_all: EmbedAll
     importer: Importer
     editor: Editor
     upkeep: Upkeep
@@ -110,7 +114,8 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         db = Database(folder.database)
         at_exit(db.close)
         router = LiteLlmUpstream(settings) if settings.model_list else None
-        embedder = embedder or load_embedder(settings.embedder.model, settings.embedder.cache_dir, router)
+        named = settings.embedder
+        embedder = embedder or load_embedder(named.model, named.cache_dir, router, named.provider)
         model = f"{embedder.name}/{embedder.dimension}"
 
         vectors = SqlVectors(db)
@@ -120,7 +125,19 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         index = TieredIndex(vectors, milvus, embedder.dimension, int(settings.storage.ram_mb * 2**20))
 
         memories, chosen = SqlMemories(db, vectors), settings.memory
-        graphs = Graphs(memories, memory_policy, settings.memory.max_memories)
+        snapshots = Snapshots(settings.storage.data_dir / "graphs", db, [chosen.eviction, chosen.max_memories])
+        graphs = Graphs(memories, memory_policy, chosen.max_memories, snapshots.load)
+
+        def save_graphs() -> None:
+            for owner in graphs.owners():
+                with graphs.open(owner) as graph:
+                    snapshots.save(owner, graph)
+
+        def load(owner: str) -> None:
+            with graphs.open(owner):
+                index.load(owner)
+
+        at_exit(save_graphs)
         at_exit(graphs.settle)
         retriever = Retriever(index, load_ranker(settings), embedder.embed, load_reranker(settings))
         reader = MemoryReader(memories, graphs, retriever, clock, Options(chosen.portrait, chosen.clarify))
@@ -163,6 +180,8 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             for owner in catalogue.everyone() if forgetting.active else ():
                 upkeep.forget(owner)
 
+        loading = Loading(graphs.loaded, load, threads.loading, settings.server.deadline)
+        threads.loading.later(lambda: [load(owner) for owner in snapshots.owners()[:PRELOADED]])
         traffic = Traffic()
         short_term = ShortTerm(Vectors(embedder.embed, lambda work: threads.background.later(traffic.behind, work)))
         evolving = [
@@ -170,14 +189,13 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             Chore("Upkeep", 0.25, lambda: traffic.behind(upkeep.step)),
             Chore("Pruning the faded edges", 3600, lambda: memories.prune(clock())),
             Chore("Forgetting", 3600, forget),
+            Chore("Saving the memories' recalls", 1, graphs.settle),
         ]
         housekeeping = [
             Chore("Saving the traces", 1, observer.save),
             Chore("Removing old traces", 60, lambda: traces.store.remove(clock() - settings.observability.trace_ttl)),
             Chore("Removing old tallies", 3600, tallies.expire),
             Chore("Saving the entries' hits", 1, capacity.settle),
-            Chore("Saving the memories' recalls", 1, graphs.settle),
-            Chore("Updating the vector index", 1, milvus.follow),
             Chore("Removing expired entries", 60, lambda: entries.remove_expired(clock())),
             Chore("Saving the blobs' hits", 1, blobs.settle),
             Chore("Removing expired blobs", 60, blobs.trim),
@@ -185,8 +203,10 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             Chore("Removing old verdicts", 3600, lambda: entries.remove_verdicts(clock() - VERDICT_LIFETIME)),
             Chore("Pruning the change log", 60, lambda: change_log.prune(db)),
         ]
-        embedding = [Chore("Embedding", 0.1, lambda: embed_waiting(vectors, stages.embedder))]
-        for worker in (Worker("housekeeping", housekeeping), Worker("queue", embedding), Worker("upkeep", evolving)):
+        embedding = [Chore("Embedding", 0.1, lambda: embed_waiting(vectors, embed_all))]
+        indexing = [Chore("Updating the vector index", 5, lambda: traffic.behind(milvus.follow))]
+        crews = {"housekeeping": housekeeping, "queue": embedding, "upkeep": evolving, "index": indexing}
+        for worker in (Worker(*each) for each in crews.items()):
             worker.start()
             at_exit(worker.stop)
 
@@ -202,10 +222,20 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             observer=observer,
             traffic=traffic,
             pipeline=Pipeline(
-                stages, threads, credentials, judge, planner, reflector, observer, short_term, settings.server.deadline
+                stages,
+                threads,
+                credentials,
+                judge,
+                planner,
+                reflector,
+                observer,
+                short_term,
+                loading,
+                settings.server.deadline,
             ),
             retriever=retriever,
             stages=stages,
+            embed_all=embed_all,
             importer=Importer(memories, writer, embed_all, clock),
             editor=Editor(memories, catalogue, facts, embed_all, clock),
             upkeep=upkeep,

@@ -1,15 +1,15 @@
-"""The blocking steps of a request. Each runs in a worker thread, and gives the progress so far."""
+"""The blocking steps of a request. Each gives the progress so far, and all but `glance` run in a worker thread."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from uuid import uuid4
 
 from cache_policies.cache import AnswerCache, Made
 from cache_policies.entries import Ask, Bypass, Hit, Miss, Outcome
 from cache_policies.keys import checksum
 from cache_policies.masking import holds_secret
 from cache_policies.ports import Clock, Embedder, Vector
+from cache_policies.recent import recent
 from cache_policies.rules import Regenerations
 from graph_layer.evolution.upkeep import Upkeep
 from graph_layer.extraction.statements import telling
@@ -21,7 +21,7 @@ from graph_layer.short_term.window import Window
 from graph_layer.writer import Exchange, MemoryWriter, Recorded
 from proxy.backends.sql.traces import SqlTraces
 from proxy.call import Call
-from proxy.protocols.base import Answer, dumps, loads
+from proxy.protocols.base import Answer, WireApi, dumps, loads
 from proxy.protocols.schemas import keeps_to
 
 
@@ -29,8 +29,6 @@ from proxy.protocols.schemas import keeps_to
 class Progress:
     ask: Ask
     outcome: Outcome
-    entry_id: str = field(default_factory=lambda: uuid4().hex)
-    """Chosen early, because a stream's headers leave before its entry exists."""
     replay: Replay = field(default_factory=Replay)
     vector: Vector | None = None
     plan: Sequence[Planned] = ()
@@ -41,6 +39,8 @@ class Progress:
     stored: bool = False
     basis: str | None = None
     """As it was committed."""
+    next: "Callable[[Call, Progress], Progress] | None" = None
+    """What `glance` has left for a worker thread."""
 
     @property
     def replaced_replies(self) -> list[str]:
@@ -63,7 +63,29 @@ class Stages:
     transaction: Callable[[], AbstractContextManager[object]]
     clock: Clock
 
+    def glance(self, call: Call, progress: Progress) -> Progress:
+        """As much of `exact` as waits for nothing: a few reads by key. The event loop may run it itself."""
+        progress = self._prepare(call, progress)
+        if isinstance(progress.outcome, Bypass):
+            return progress
+
+        def unchanged(basis: str, *_: object) -> str:
+            if Basis.load(basis).versions.items() - progress.replay.versions.items():
+                raise _UnsettledError
+            return basis
+
+        try:
+            outcome = replace(self.cache, still_holds=unchanged).exact(progress.ask)
+        except _UnsettledError:
+            return replace(progress, next=self.exact)
+        if isinstance(outcome, Hit) and self._says_more(call, outcome):
+            return replace(progress, outcome=outcome, next=self.repeat)
+        return self.repeat(call, progress, outcome)
+
     def exact(self, call: Call, progress: Progress) -> Progress:
+        return self.repeat(call, progress, self.cache.exact(progress.ask))
+
+    def _prepare(self, call: Call, progress: Progress) -> Progress:
         ask, plan = progress.ask, call.memory
         replay = Replay() if plan.mode == "off" else self.reader.replay(call.dialogue, plan.reads)
         if replay.blocks:
@@ -72,11 +94,12 @@ class Stages:
             ask = replace(ask, scope=scope, shared_scope=None, fields={**ask.fields, "earlier blocks": scope[:8]})
         bypass = progress.outcome if isinstance(progress.outcome, Bypass) else self.cache.rules.bypass(ask)
         if not bypass:
-            ask = replace(ask, question=self.cache.processors.question(ask.question))
+            if self.cache.processors.pre:
+                ask = replace(ask, question=self.cache.processors.question(ask.question))
             # A chat UI's own jobs come between a user's request and its repeat.
             if call.prompt.kind != "task" and self.regenerations.note(ask):
                 ask = replace(ask, controls=ask.controls.model_copy(update={"no_cache": True}))
-        return self._repeat(call, replace(progress, ask=ask, replay=replay, outcome=bypass or self.cache.exact(ask)))
+        return Progress(ask, bypass or progress.outcome, replay=replay)
 
     def needs_vector(self, call: Call, progress: Progress) -> bool:
         for_cache = isinstance(progress.outcome, Miss) and self.cache.wants_vector(progress.ask)
@@ -90,7 +113,7 @@ class Stages:
         ask, miss = progress.ask, progress.outcome
         if not isinstance(miss, Miss) or progress.vector is None or not self.cache.wants_vector(ask):
             return progress
-        return self._repeat(call, replace(progress, outcome=self.cache.similar(ask, progress.vector, miss)))
+        return self.repeat(call, progress, self.cache.similar(ask, progress.vector, miss))
 
     def recall(self, call: Call, progress: Progress) -> Progress:
         if progress.vector is None or not call.memory.reads:
@@ -138,7 +161,7 @@ class Stages:
                 acts = any(message.calls for message in answer.messages)
                 ask = replace(progress.ask, rewordable=progress.ask.rewordable and not acts)
                 private = answer.personal or bool(progress.recall.block) or telling(ask.question) >= Telling.PERSONAL
-                made = Made(progress.entry_id, body, progress.vector, basis, recorded.sources, private)
+                made = Made(call.entry_id, body, progress.vector, basis, recorded.sources, private)
                 stored = self.cache.save(ask, miss, made)
         if stored:
             if call.prompt.kind != "task":
@@ -152,22 +175,39 @@ class Stages:
             self.upkeep.trim(call.dialogue.owner)
         return replace(progress, stored=stored, basis=basis)
 
-    def _repeat(self, call: Call, progress: Progress) -> Progress:
+    def repeat(self, call: Call, progress: Progress, found: Outcome | None = None) -> Progress:
         """A hit strengthens the exchange that it repeats, and records the user's words if they are new."""
-        if not isinstance(hit := progress.outcome, Hit):
-            return progress
-        answer = call.wire.answer(loads(hit.entry.answer))
-        if answer is None:
+        if not isinstance(hit := found or progress.outcome, Hit):
+            return replace(progress, outcome=hit)
+        if (answer := _answer(hit.entry.answer, call.wire)) is None:
             raise ValueError("a stored answer cannot be read")
         if call.memory.mode != "off":
-            own, dialogue = progress.ask.owns(hit.entry), call.dialogue
-            basis = Basis.load(hit.entry.basis if hit.entry.user == call.caller.user else None)
+            dialogue, basis = call.dialogue, _own_basis(call, hit)
             call.report.injected = basis.injected
             self.graphs.strengthen(dialogue.owner.id, basis.own, self.clock())
-            if call.memory.writes and dialogue.asked is not None and (hit.similarity or not basis.question):
+            if self._says_more(call, hit):
                 with self.transaction():
                     renewed = self.writer.record_repeat(dialogue, answer.messages[0], progress.vector, basis)
-                    if own:
+                    if progress.ask.owns(hit.entry):
                         self.cache.rebase(hit.entry, renewed.dump(), renewed.question)
                 self.upkeep.trim(dialogue.owner)
-        return replace(progress, answer=answer)
+        return replace(progress, outcome=hit, answer=answer)
+
+    def _says_more(self, call: Call, hit: Hit) -> bool:
+        if not call.memory.writes or call.dialogue.asked is None:
+            return False
+        known = not hit.similarity and _own_basis(call, hit).question
+        return not (known or self.writer.knows(call.dialogue))
+
+
+class _UnsettledError(Exception):
+    """Only a recall can say whether an entry still holds."""
+
+
+def _own_basis(call: Call, hit: Hit) -> Basis:
+    return Basis.load(hit.entry.basis if hit.entry.user == call.caller.user else None)
+
+
+@recent
+def _answer(stored: str, wire: WireApi) -> Answer | None:
+    return wire.answer(loads(stored))

@@ -2,44 +2,93 @@
 
 import asyncio
 import os
+import sys
+import threading
+import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar, TypeVarTuple
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 Arguments = TypeVarTuple("Arguments")
 
+NICEST = 19
+
 
 class Pool:
-    def __init__(self, name: str, size: int) -> None:
-        self._executor = ThreadPoolExecutor(size, name)
+    """Its threads are daemons. Those of a `ThreadPoolExecutor` would keep the process from ending if one hung."""
+
+    def __init__(self, name: str, size: int, patient: bool = False) -> None:
+        """A `patient` pool gets a core only when nothing else wants it. It is for work that seldom holds the GIL."""
+        self._queue: SimpleQueue[tuple[Future[Any], Callable[[], object]] | None] = SimpleQueue()
+        self._closed = False
+        self._threads = [
+            threading.Thread(target=self._work, args=(patient,), name=f"{name}_{number}", daemon=True)
+            for number in range(size)
+        ]
+        for thread in self._threads:
+            thread.start()
 
     async def __call__(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._executor, function, *arguments)
+        return await asyncio.wrap_future(self.later(function, *arguments))
 
     def map(self, function: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
         """For code that is already off the event loop."""
-        return list(self._executor.map(function, items))
+        return [future.result() for future in [self.later(function, each) for each in items]]
 
-    def later(self, function: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
-        self._executor.submit(function, *arguments)
+    def later(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> Future[T]:
+        if self._closed:
+            raise RuntimeError("the proxy is shutting down")
+        future: Future[T] = Future()
+        self._queue.put((future, partial(function, *arguments)))
+        return future
 
     def close(self) -> None:
-        self._executor.shutdown(wait=False, cancel_futures=True)
+        """Drops what waits."""
+        self._closed = True
+        for _ in self._threads:
+            self._queue.put(None)
+
+    def join(self, until: float) -> None:
+        for thread in self._threads:
+            thread.join(max(until - time.monotonic(), 0))
+
+    def _work(self, patient: bool) -> None:
+        # Only on Linux is that a thread's own.
+        if patient and sys.platform == "linux":
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), NICEST)
+        while job := self._queue.get():
+            future, run = job
+            if self._closed:
+                future.cancel()
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(run())
+                except BaseException as error:
+                    future.set_exception(error)
+            del job, future, run
 
 
 class Threads:
-    """Apart, so that a hung embedder does not stop exact hits, and no question queues behind an import."""
+    """Apart, so that a hung embedder stops no commit, and no question queues behind an import."""
 
     def __init__(self) -> None:
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
         self.storage = Pool("storage", 8)
-        self.embedding = Pool("embedding", max(os.cpu_count() or 1, 2))
-        self.importing = Pool("importing", min(os.cpu_count() or 1, 4))
+        self.embedding = Pool("embedding", max(cores, 2))
+        self.importing = Pool("importing", cores, patient=True)
+        self.loading = Pool("loading", 4)
         self.background = Pool("background", 1)
 
     def close(self) -> None:
-        self.storage.close()
-        self.embedding.close()
-        self.importing.close()
-        self.background.close()
+        """Gives what is running a little time, such as a commit that is late."""
+        pools, until = list(vars(self).values()), time.monotonic() + 3
+        for pool in pools:
+            pool.close()
+        for pool in pools:
+            pool.join(until)

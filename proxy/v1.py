@@ -24,6 +24,8 @@ from proxy.protocols.registry import WIRE_APIS
 from proxy.services import Services
 from proxy.upstreams.base import Headers, Outbound, Reply
 
+WATCHED_AFTER = 0.02
+
 
 class V1:
     """A plain ASGI app, since the replies are bytes to relay, not values to render."""
@@ -165,16 +167,22 @@ async def _start(send: Send, status: int, headers: Headers) -> None:
 
 
 async def _until_client_leaves(responding: Coroutine[None, None, None], receive: Receive) -> None:
+    """A quick reply is over before the watch begins, and so costs no task."""
+
     async def watch() -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
-        work.cancel()
+        scope.reschedule(0)
 
-    work, watcher = asyncio.create_task(responding), asyncio.create_task(watch())
+    watchers: list[asyncio.Task[None]] = []
+    timer = asyncio.get_running_loop().call_later(WATCHED_AFTER, lambda: watchers.append(asyncio.create_task(watch())))
     try:
-        await asyncio.wait([work])
+        async with asyncio.timeout(None) as scope:
+            await responding
+    except TimeoutError:
+        if not scope.expired():
+            raise
     finally:
-        work.cancel()
-        watcher.cancel()
-    if not work.cancelled():
-        work.result()
+        timer.cancel()
+        for each in watchers:
+            each.cancel()

@@ -5,9 +5,11 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import islice
 
-from cache_policies.ports import Embedder
+from graph_layer.importer import EmbedAll
 from proxy.backends.sql.vectors import SqlVectors
 from proxy.report import describe
 from proxy.threads import Arguments, T
@@ -75,14 +77,18 @@ class Traffic:
             self._rested = max(self._rested, ended + min(REST * (ended - started), LONGEST_REST))
 
 
-def embed_waiting(vectors: SqlVectors, embedder: Embedder, owner: str | None = None) -> bool:
+def embed_waiting(vectors: SqlVectors, embed_all: EmbedAll, owner: str | None = None) -> bool:
     """Makes a batch of the vectors that are queued. Says whether there was any."""
     jobs = vectors.waiting(BATCH, owner)
-    for job in jobs:
-        try:
-            made = [embedder.embed(text) for text in job.texts]
-        except Exception:
+    # So that a text which the embedder refuses keeps no other from its vector.
+    jobs = [job for job in jobs if not job.attempts] or jobs[:1]
+    try:
+        made = iter(embed_all(text for job in jobs for text in job.texts))
+    except Exception:
+        for job in jobs:
             vectors.fail(job)
-            raise
-        vectors.finish(job, made)
+        raise
+    with vectors.db.write() if jobs else nullcontext():
+        for job in jobs:
+            vectors.finish(job, list(islice(made, len(job.texts))))
     return bool(jobs)

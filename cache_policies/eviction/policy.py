@@ -3,7 +3,6 @@
 import heapq
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import Protocol, runtime_checkable
 
 
@@ -46,10 +45,11 @@ class Ranking:
         self.capacity = capacity
         self._heap: list[tuple[float, int, str]] = []
         self._latest: dict[str, tuple[float, int, str]] = {}
-        self._ticks = count()
+        self._ticks = 0
 
     def place(self, key: str, rank: float) -> None:
-        self._latest[key] = (rank, next(self._ticks), key)
+        self._ticks += 1
+        self._latest[key] = (rank, self._ticks, key)
         heapq.heappush(self._heap, self._latest[key])
         if len(self._heap) > 2 * len(self._latest) + 16:
             self._heap = list(self._latest.values())

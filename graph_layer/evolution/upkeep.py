@@ -1,7 +1,7 @@
 """Runs the evolvers on what has changed, and removes what no longer fits or has faded."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from cache_policies.eviction import Usage
@@ -57,10 +57,11 @@ class Upkeep:
         while owner := self.store.jobs.next_due(LEARN, URGENT):
             self.run(owner, LEARN, self.store.jobs.waiting(owner.id, LEARN, BATCH))
 
-    def consolidate(self, owner: Owner) -> None:
+    def consolidate(self, owner: Owner, pace: Callable[..., None] = lambda work, *given: work(*given)) -> None:
+        """`pace` runs each batch, and may wait first."""
         for kind in (LEARN, UPKEEP):
             while ids := self.store.jobs.waiting(owner.id, kind, BATCH):
-                self.run(owner, kind, ids)
+                pace(self.run, owner, kind, ids)
         self.store.prune(self.clock())
         self.forget(owner)
         self.trim(owner)
@@ -75,6 +76,8 @@ class Upkeep:
 
     def trim(self, owner: Owner) -> None:
         """Evicts what no longer fits, once it is in its summaries."""
+        if self.graphs.loading(owner.id):
+            return
         for left in reversed(range(ROUNDS)):
             with self.graphs.open(owner.id) as graph:
                 doomed = set(graph.ledger.doomed)

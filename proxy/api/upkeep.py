@@ -39,7 +39,7 @@ async def consolidate(
         proxy.reflector.lend(tenant, request.state.headers)
         await proxy.reflector.drain(owner)
     await run_in_threadpool(proxy.observer.save)
-    await run_in_threadpool(proxy.upkeep.consolidate, owner)
+    await run_in_threadpool(proxy.upkeep.consolidate, owner, proxy.traffic.behind)
     await run_in_threadpool(_embed, proxy, owner)
     return Consolidated()
 
@@ -54,7 +54,7 @@ def graph_stats(
 
 
 def _embed(proxy: Proxy, owner: Owner) -> None:
-    while embed_waiting(proxy.vectors, proxy.stages.embedder, owner.id):
+    while embed_waiting(proxy.vectors, proxy.embed_all, owner.id):
         pass
 
 

@@ -9,6 +9,7 @@ from cache_policies.keys import digest
 from cache_policies.ports import Embedder, Vector, unit
 from proxy import plugins
 from proxy.backends.onnx.embedder import OnnxEmbedder
+from proxy.backends.onnx.encoder import CPU
 from proxy.backends.onnx.models import prepare
 from proxy.errors import StartupError, one_line
 from proxy.upstreams.litellm import LiteLlmUpstream
@@ -38,7 +39,7 @@ class ForeignEmbedder:
         return len(text) <= self._window
 
 
-def load_embedder(model: str, cache_dir: Path, router: LiteLlmUpstream | None = None) -> Embedder:
+def load_embedder(model: str, cache_dir: Path, router: LiteLlmUpstream | None = None, provider: str = CPU) -> Embedder:
     if plugins.is_reference(model) and not (router and router.serves(model)):
         plugin = plugins.instance("embedder.model", model, "to_embeddings")
         window = getattr(plugin, "window", SHORTEST_WINDOW)
@@ -51,6 +52,6 @@ def load_embedder(model: str, cache_dir: Path, router: LiteLlmUpstream | None = 
 
             name = f"{model}--{digest(router.identity(model))}"
             return ForeignEmbedder(name, embed, len(unit(embed("dimension"))), LONGEST_SENT)
-        return OnnxEmbedder(prepare(model, cache_dir))
+        return OnnxEmbedder(prepare(model, cache_dir), provider)
     except Exception as error:
         raise StartupError(f"embedder.model: cannot load {model!r}: {one_line(error)}") from error

@@ -92,10 +92,16 @@ class TieredIndex:
         if shelf not in self._matrices:
             if not (count := self._vectors.count(shelf)):
                 return {}
-            if count * (4 * self._dimension + ROW_OVERHEAD) + MATRIX_OVERHEAD > self._matrices.maxsize:
+            if not self._fits(count):
                 return self._cold.search(shelf, vector, limit)
         with self._matrix(shelf) as matrix:
             return matrix.search(vector, limit)
+
+    def load(self, shelf: str) -> None:
+        """Ahead of a search."""
+        if (count := self._vectors.count(shelf)) and self._fits(count):
+            with self._matrix(shelf):
+                pass
 
     def compare(self, shelf: str, vector: Vector, items: Collection[str]) -> dict[str, float]:
         if not items or shelf not in self._matrices:
@@ -106,6 +112,9 @@ class TieredIndex:
                 return cosines
         with self._matrix(shelf) as matrix:
             return matrix.compare(vector, items)
+
+    def _fits(self, count: int) -> bool:
+        return count * (4 * self._dimension + ROW_OVERHEAD) + MATRIX_OVERHEAD <= self._matrices.maxsize
 
     @contextmanager
     def _matrix(self, shelf: str, catch_up: bool = True) -> Iterator[Matrix]:

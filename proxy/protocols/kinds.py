@@ -8,6 +8,7 @@ from itertools import pairwise, takewhile
 from cache_policies.jobs import READ, ends_of, is_job
 from cache_policies.language import COMMON, fold
 from cache_policies.material import without_context
+from cache_policies.recent import recent
 from graph_layer.model import Message
 from proxy.protocols.base import Kind
 
@@ -58,6 +59,7 @@ def draws_retry(messages: Sequence[Message]) -> bool:
     return any(each.role in ("user", "tool") and complains(each.text) for each in since)
 
 
+@recent
 def complains(text: str) -> bool:
     """As a validator does of a model's output."""
     return COMMON.pattern("complains").search(fold(ends_of(text))) is not None

@@ -12,6 +12,7 @@ from tokenizers import Encoding, Tokenizer
 
 # No token is this long, so text past window * this is never read, and need not be tokenised.
 LONGEST_TOKEN = 32
+CPU = "CPUExecutionProvider"
 
 
 class Kind(Enum):
@@ -28,14 +29,17 @@ class Kind(Enum):
 
 
 class Encoder:
-    def __init__(self, folder: Path, kind: Kind, window: int) -> None:
+    def __init__(self, folder: Path, kind: Kind, window: int, provider: str = CPU) -> None:
+        # ONNX Runtime would only warn, and use the CPU.
+        if provider not in (available := onnxruntime.get_available_providers()):
+            raise ValueError(f"embedder.provider: this ONNX Runtime has no {provider}, only {', '.join(available)}")
         self.config = read_settings(folder / "config.json")
         if (found := Kind.of(self.config)) is not kind:
             raise ValueError(f"its config.json describes {found.value}, not {kind.value}")
         options = onnxruntime.SessionOptions()
         # Requests run side by side, so each gets one core and none spins while it waits.
         options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=[provider])
         self._inputs = [declared.name for declared in self._session.get_inputs()]
         self._longest = window * LONGEST_TOKEN
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))

@@ -3,7 +3,7 @@
 import secrets
 import threading
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -59,6 +59,8 @@ class Database:
         )
         event.listen(self._engine, "connect", _configure)
         self._idle: deque[Connection] = deque()
+        self.on_scrub: list[Callable[[], None]] = []
+        """Each removes deleted text from some other place."""
         self._open = _Open()
         self._writing = threading.Lock()
         try:
@@ -123,6 +125,8 @@ class Database:
 
     def scrub(self) -> None:
         """Empties the write-ahead log, where deleted text would otherwise linger."""
+        for each in self.on_scrub:
+            each()
         with self._writing:
             self.rows(text("PRAGMA wal_checkpoint(TRUNCATE)"))
 

@@ -24,7 +24,7 @@ _ALL, _ALL_ON_SHELF = Prepared(vectors.select()), Prepared(vectors.select().wher
 _UNQUEUE = Prepared(jobs.delete().filter_by(kind=EMBED))
 _FINISH = Prepared(jobs.delete().filter_by(position=bindparam("number")))
 _QUEUED = (
-    select(jobs.c.position, jobs.c.item, func.coalesce(memories.c.owner, entries.c.scope))
+    select(jobs.c.position, jobs.c.attempts, jobs.c.item, func.coalesce(memories.c.owner, entries.c.scope))
     .add_columns(memories.c.name, memories.c.text, entries.c.question)
     .outerjoin(memories, memories.c.id == jobs.c.item)
     .outerjoin(entries, entries.c.id == jobs.c.item)
@@ -44,6 +44,7 @@ class Shelved:
 @dataclass(frozen=True)
 class EmbedJob:
     number: int
+    attempts: int
     item: str
     shelf: str
     texts: list[str]
@@ -101,8 +102,8 @@ class SqlVectors:
         """Work that has failed comes last, so that it holds nothing up."""
         rows = self.db.rows(_OWN_WAITING if owner else _WAITING, limit=limit, owner=owner)
         return [
-            EmbedJob(number, item, shelf, [question] if text is None else passage_texts(name, text))
-            for number, item, shelf, name, text, question in rows
+            EmbedJob(number, attempts, item, shelf, [question] if text is None else passage_texts(name, text))
+            for number, attempts, item, shelf, name, text, question in rows
         ]
 
     def finish(self, job: EmbedJob, made: Sequence[Vector]) -> None:
