@@ -40,6 +40,8 @@ auth:
   #  - {key: choose-a-long-random-key, tenant: shop, profile: faq}
   # Lets the proxy listen beyond loopback without keys, if it holds no provider's key.
   passthrough: false
+  # What all forwarded keys together may send to be stored, before the upstream has answered a request with them.
+  trial_mb: 64
 
 identity:
   # Headers that name the user, after /u/NAME/v1 and X-Memo-User.
@@ -142,6 +144,8 @@ observability:
   log_level: info
   # Seconds for which a request can be explained and rated.
   trace_ttl: 604800
+  # Beyond this many, the oldest go early.
+  max_traces: 1000000
   # An OpenTelemetry collector, such as http://127.0.0.1:4318. Needs the extra otel.
   otlp_endpoint:
   # Dollars for a million tokens, where LiteLLM's list lacks a model or you pay another price.

@@ -71,6 +71,7 @@ class Call:
     def open_report(self, outcome: Outcome) -> None:
         report, prompt = self.report, self.prompt
         report.caller, report.model, report.question = self.caller, prompt.model, prompt.split.question
+        report.own_key = self.own_key
         report.outcome, report.memory, report.learns = outcome, str(self.memory), self.memory.writes
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Mapping
 
 from cachetools import LRUCache
@@ -19,10 +20,17 @@ TRUSTED_FOR = 3600
 LONGEST_PROBE = 5
 # The row under this prefix and a tenant says that the Anthropic upstream has accepted that tenant's key.
 AT_ANTHROPIC = "anthropic:"
+# And under this, that it has answered a request with it. Until then the key is on trial: it may be made up, since an
+# upstream that is down, or that lists its models for anyone, refuses none.
+PROVEN = "proven:"
+# What a trace or a key's standing counts as, in bytes.
+LEAST_CHARGE = 4_096
 
 
 class Credentials:
-    def __init__(self, store: SqlCredentials, clock: Clock) -> None:
+    def __init__(self, store: SqlCredentials, clock: Clock, trial_bytes: float = math.inf) -> None:
+        self._trial_bytes = trial_bytes
+        self._spent = self._saved = store.spent()
         self._store = store
         self._clock = clock
         self._known = store.load()
@@ -43,8 +51,28 @@ class Credentials:
     def refused(self, tenant: str) -> bool:
         return tenant in self._known and self._known[tenant].refused
 
-    async def observe(self, tenant: str, status: int) -> None:
+    def admits(self, tenant: str, size: int = 0) -> bool:
+        """Whether something may be stored for this key. All keys on trial draw on one allowance."""
+        if PROVEN + tenant in self._known:
+            return True
+        if fits := (spent := self._spent + max(size, LEAST_CHARGE)) <= self._trial_bytes:
+            self._spent = spent
+        return fits
+
+    def charge(self, tenant: str, size: int = 0) -> None:
+        if not self.admits(tenant, size):
+            message = "Keys that have yet to succeed upstream have used up auth.trial_mb. Make one chat request first."
+            raise RequestError(403, "unproven_key", message, "Authorization")
+
+    def settle(self) -> None:
+        if (spent := self._spent) != self._saved:
+            self._store.set_spent(spent)
+            self._saved = spent
+
+    async def observe(self, tenant: str, status: int, proves: bool = True) -> None:
         """Takes note of the upstream's status for a request with this tenant's key."""
+        if 200 <= status < 300 and proves and PROVEN + tenant not in self._known:
+            await self._save(PROVEN + tenant, Standing(self._clock(), refused=False))
         if 200 <= status < 300 and self._bound_for_anthropic.get(tenant) and AT_ANTHROPIC + tenant not in self._known:
             await self._save(AT_ANTHROPIC + tenant, Standing(self._clock(), refused=False))
         known = self._known.get(tenant)
@@ -61,9 +89,11 @@ class Credentials:
         # Some upstreams list their models for anyone, so a listing does not undo a refusal.
         if not self.refused(tenant):
             rejected = await upstream.rejects(headers, LONGEST_PROBE)
+            if not rejected and tenant not in self._known:
+                self.charge(tenant)
             if rejected or not self.refused(tenant):
                 self.expect(tenant, upstream.endpoint.anthropic)
-                await self.observe(tenant, 401 if rejected else 200)
+                await self.observe(tenant, 401 if rejected else 200, proves=False)
         if not self._trusted(tenant):
             message = "The upstream refused this key. It opens /api once a chat request with it succeeds."
             raise RequestError(401, "invalid_api_key", message, "Authorization")

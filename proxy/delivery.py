@@ -48,7 +48,7 @@ async def as_follower(call: Call, head: Head, parts: AsyncIterator[Part], clock:
             if isinstance(part, bytes):
                 yield call.wire.reissue(prompt, part, fresh_id)
         return
-    received = [part async for part in parts]
+    received = [part async for part in parts if not (head.streamed and isinstance(part, bytes))]
     if answer := next((part for part in received if isinstance(part, Answer)), None):
         yield _head(call)
         yield call.wire.replay(prompt, answer, fresh_id, clock())

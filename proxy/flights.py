@@ -1,12 +1,16 @@
 """Lets identical requests share one answer while it is being made."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Callable, Hashable, Iterator
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+
+# A flight that has hung must not hold up its question's retries, nor an endless one fill the memory.
+OPEN_FOR, MOST_HELD = 60, 8 * 2**20
 
 
 class Flight(Generic[T]):
@@ -17,43 +21,66 @@ class Flight(Generic[T]):
         self._parts: list[T] = []
         self._error: Exception | None = None
         self._news = asyncio.Event()
-        self._readers = 0
-        self.abandoned = False
+        self._given: dict[object, int] = {}
+        """How many of the parts each reader has had."""
+        self._closes = time.monotonic() + OPEN_FOR
+        self._caught_up: asyncio.Event | None = None
         self.landed = False
         """Its answer is made, so a request that arrives from now on is a new one."""
         self.over = False
         self._task = asyncio.create_task(self._run(source))
 
+    @property
+    def closed(self) -> bool:
+        return time.monotonic() >= self._closes
+
     async def read(self) -> AsyncGenerator[T, None]:
-        self._readers += 1
+        given = self._given
+        given[me := object()] = 0
         try:
-            given = 0
-            while given < len(self._parts) or not self.over:
-                if given == len(self._parts):
-                    await self._news.wait()
+            while given[me] < len(self._parts) or not self.over:
+                if given[me] < len(self._parts):
+                    given[me] += 1
+                    yield self._parts[given[me] - 1]
                     continue
-                given += 1
-                yield self._parts[given - 1]
+                if self._caught_up:
+                    self._caught_up.set()
+                await self._news.wait()
             if self._error:
                 raise self._error
         finally:
-            self._readers -= 1
-            if not self._readers and not self.over:
-                self.abandoned = True
+            del given[me]
+            if self._caught_up:
+                self._caught_up.set()
+            if not given and not self.over:
+                self._closes = 0
                 self._task.cancel()
 
     async def _run(self, source: AsyncGenerator[T, None]) -> None:
+        held = 0
         try:
             async with aclosing(source):
                 async for part in source:
                     self._parts.append(part)
                     self.landed |= self._lands(part)
                     self._wake()
+                    if isinstance(part, bytes) and (held := held + len(part)) > MOST_HELD:
+                        await self._let_go()
+                        held = 0
         except Exception as error:
             self._error = error
         finally:
             self.over = self.landed = True
             self._wake()
+
+    async def _let_go(self) -> None:
+        """Waits for the slowest reader, and forgets the parts so far."""
+        self._closes, self._caught_up = 0, asyncio.Event()
+        while min(self._given.values(), default=0) < len(self._parts):
+            await self._caught_up.wait()
+            self._caught_up.clear()
+        self._parts.clear()
+        self._given.update(dict.fromkeys(self._given, 0))
 
     def _wake(self) -> None:
         self._news.set()
@@ -84,7 +111,7 @@ class Flights(Generic[T]):
 
         def board(state: Hashable, source: AsyncGenerator[T, None]) -> Flight[T]:
             flight = gate.flights.get(state)
-            if flight is None or flight.abandoned or flight in landed:
+            if flight is None or flight.closed or flight in landed:
                 gate.flights = {other: each for other, each in gate.flights.items() if not each.over}
                 flight = gate.flights[state] = Flight(source, self._lands)
             return flight

@@ -2,29 +2,31 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
+from functools import partial
 
 from proxy.threads import Pool
 
-# After so many seconds of loading, requests go on at once without the memory, and do not each wait out the deadline.
-PATIENCE = 2
-
 
 class Loading:
-    def __init__(self, loaded: Callable[[str], bool], load: Callable[[str], None], pool: Pool, deadline: float) -> None:
+    def __init__(self, loaded: Callable[[str], bool], load: Callable[[str], None], pool: Pool, patience: float) -> None:
+        """After `patience` seconds of a load, requests go on at once, and do not each wait out their deadline."""
         self._loaded = loaded
         self._load = load
         self._pool = pool
-        self._patience = PATIENCE * deadline
+        self._patience = patience
         self._running: dict[str, tuple[Future[None], float]] = {}
 
-    async def wait(self, owners: Iterable[str]) -> None:
+    def start(self, owners: Iterable[str]) -> None:
         for owner in owners:
             if owner not in self._running and not self._loaded(owner):
-                self._running[owner] = self._pool.later(self._load, owner), time.monotonic()
-                self._running[owner][0].add_done_callback(lambda _, done=owner: self._running.pop(done))  # type: ignore[misc]
-            if running := self._running.get(owner):
-                if time.monotonic() - running[1] > self._patience:
-                    raise TimeoutError("the memory is still loading")
-                await asyncio.shield(asyncio.wrap_future(running[0]))
+                self._running[owner] = running = self._pool.later(self._load, owner), time.monotonic()
+                running[0].add_done_callback(partial(self._running.pop, owner))
+
+    async def wait(self, owners: Sequence[str]) -> None:
+        self.start(owners)
+        for future, started in [*filter(None, map(self._running.get, owners))]:
+            if time.monotonic() - started > self._patience:
+                raise TimeoutError("the memory is still loading")
+            await asyncio.shield(asyncio.wrap_future(future))

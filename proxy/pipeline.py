@@ -196,7 +196,7 @@ class Pipeline:
                 else:
                     async with asyncio.timeout_at(due):
                         if call.memory.reads and name in ("exact", "semantic", "recall"):
-                            await self._loading.wait(each.id for each in call.dialogue.owners)
+                            await self._loading.wait([each.id for each in call.dialogue.owners])
                         progress = await run(stage, call, progress, *more)
         except Exception as error:
             report.degrade(name, error)

@@ -41,7 +41,7 @@ async def _relay(
     async with AsyncExitStack() as stack:
         with call.report.timing("upstream"):
             reply = await stack.enter_async_context(call.upstream.send(outbound))
-            body = None if reply.is_stream else b"".join([chunk async for chunk in reply.body])
+            body = None if reply.is_stream else await _whole(reply)
         if call.own_key:
             await credentials.observe(call.caller.tenant, reply.status)
         if body is None:
@@ -59,13 +59,30 @@ async def _relay(
     yield body
 
 
+async def _whole(reply: Reply) -> bytes:
+    body = bytearray()
+    async for chunk in reply.body:
+        body += chunk
+        if len(body) > sse.LONGEST:
+            raise sse.too_long()
+    return bytes(body)
+
+
 async def _stream(call: Call, reply: Reply, commit: Commit) -> AsyncGenerator[Part, None]:
     assembler, frames = call.wire.assembler(call.prompt.body), sse.frames(reply.body)
     # Clients stop reading at the finish frame, so from there on frames wait for the commit.
     held: list[bytes] = []
-    failure = None
+    failure, size = None, 0
     try:
         async for frame in frames:
+            if (size := size + len(frame)) > sse.LONGEST:
+                # It is too long to keep, and may never end.
+                for each in (*held, frame):
+                    yield each
+                held.clear()
+                async for each in frames:
+                    yield each
+                return
             if (data := sse.data_of(frame)) is not None:
                 assembler.feed(data)
             held.append(frame)

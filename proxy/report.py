@@ -47,6 +47,8 @@ class Report:
     starts: dict[str, float] = field(default_factory=dict)
     timings: dict[str, float] = field(default_factory=dict)
     caller: Caller | None = None
+    own_key: bool = False
+    """The upstream judges the caller's key."""
     model: str = ""
     question: str = ""
     outcome: Outcome | None = None

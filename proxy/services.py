@@ -159,17 +159,18 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             Traces(SqlTraces(db), memories, graphs, clock),
             Tallies(SqlTallies(db), settings.server.shadow, clock),
         )
-        observer = Observer(settings, traces, tallies, clock)
+        credentials = Credentials(SqlCredentials(db), clock, settings.auth.trial_mb * 2**20)
+        at_exit(credentials.settle)
+        observer = Observer(settings, traces, tallies, credentials, clock)
         at_exit(observer.close)
         asker = Asker(upstreams, observer.spend)
         stages = Stages(cache, regenerations, reader, writer, graphs, upkeep, traces.store, embedder, db.write, clock)
         reflector = Reflector(settings, asker, upkeep, memories.jobs, tallies.store) if chosen.llm else None
         judge = Judge(settings.cache, asker, entries, clock, random.Random()) if settings.cache.judge else None
         planner = Planner(settings.memory, asker)
-        threads = Threads()
+        threads = Threads(patience := 2 * settings.server.deadline)
         at_exit(threads.close)
         catalogue = Catalogue(memories)
-        credentials = Credentials(SqlCredentials(db), clock)
         blobs = SqlBlobs(db, int(settings.cache.max_blob_mb * 2**20), clock)
         at_exit(blobs.settle)
 
@@ -180,8 +181,8 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             for owner in catalogue.everyone() if forgetting.active else ():
                 upkeep.forget(owner)
 
-        loading = Loading(graphs.loaded, load, threads.loading, settings.server.deadline)
-        threads.loading.later(lambda: [load(owner) for owner in snapshots.owners()[:PRELOADED]])
+        loading = Loading(graphs.loaded, load, threads.loading, patience)
+        loading.start(snapshots.owners()[:PRELOADED])
         traffic = Traffic()
         short_term = ShortTerm(Vectors(embedder.embed, lambda work: threads.background.later(traffic.behind, work)))
         evolving = [
@@ -191,9 +192,11 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             Chore("Forgetting", 3600, forget),
             Chore("Saving the memories' recalls", 1, graphs.settle),
         ]
+        kept = settings.observability
         housekeeping = [
             Chore("Saving the traces", 1, observer.save),
-            Chore("Removing old traces", 60, lambda: traces.store.remove(clock() - settings.observability.trace_ttl)),
+            Chore("Removing old traces", 60, lambda: traces.store.remove(clock() - kept.trace_ttl, kept.max_traces)),
+            Chore("Saving what keys on trial have stored", 1, credentials.settle),
             Chore("Removing old tallies", 3600, tallies.expire),
             Chore("Saving the entries' hits", 1, capacity.settle),
             Chore("Removing expired entries", 60, lambda: entries.remove_expired(clock())),

@@ -68,6 +68,7 @@ class ObservabilitySettings(Section):
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning"] = "info"
     trace_ttl: float = Field(default=7 * 86_400, ge=600)
+    max_traces: int = Field(default=1_000_000, ge=1)
     otlp_endpoint: str | None = Field(default=None, pattern=r"^https?://")
     prices: dict[str, Price] = {}
 
@@ -101,6 +102,7 @@ class Key(Section):
 class AuthSettings(Section):
     keys: list[Key] = []
     passthrough: bool = False
+    trial_mb: float = Field(default=64, ge=0)
 
     @field_validator("keys")
     @classmethod

@@ -1,6 +1,7 @@
 """The one bridge from the event loop to blocking code."""
 
 import asyncio
+import math
 import os
 import sys
 import threading
@@ -22,18 +23,25 @@ NICEST = 19
 class Pool:
     """Its threads are daemons. Those of a `ThreadPoolExecutor` would keep the process from ending if one hung."""
 
-    def __init__(self, name: str, size: int, patient: bool = False) -> None:
-        """A `patient` pool gets a core only when nothing else wants it. It is for work that seldom holds the GIL."""
+    def __init__(self, name: str, size: int, patience: float = math.inf, nice: bool = False) -> None:
+        """Once every thread has been at one job for `patience` seconds, more is refused and does not pile up.
+
+        A `nice` pool gets a core only when nothing else wants it. It is for work that seldom holds the GIL.
+        """
+        self._patience = patience
+        self._busy_since = [math.inf] * size
         self._queue: SimpleQueue[tuple[Future[Any], Callable[[], object]] | None] = SimpleQueue()
         self._closed = False
         self._threads = [
-            threading.Thread(target=self._work, args=(patient,), name=f"{name}_{number}", daemon=True)
+            threading.Thread(target=self._work, args=(number, nice), name=f"{name}_{number}", daemon=True)
             for number in range(size)
         ]
         for thread in self._threads:
             thread.start()
 
     async def __call__(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        if time.monotonic() - max(self._busy_since) > self._patience:
+            raise TimeoutError("every thread hangs")
         return await asyncio.wrap_future(self.later(function, *arguments))
 
     def map(self, function: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
@@ -57,9 +65,9 @@ class Pool:
         for thread in self._threads:
             thread.join(max(until - time.monotonic(), 0))
 
-    def _work(self, patient: bool) -> None:
+    def _work(self, number: int, nice: bool) -> None:
         # Only on Linux is that a thread's own.
-        if patient and sys.platform == "linux":
+        if nice and sys.platform == "linux":
             with suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), NICEST)
         while job := self._queue.get():
@@ -67,21 +75,23 @@ class Pool:
             if self._closed:
                 future.cancel()
             if future.set_running_or_notify_cancel():
+                self._busy_since[number] = time.monotonic()
                 try:
                     future.set_result(run())
                 except BaseException as error:
                     future.set_exception(error)
+            self._busy_since[number] = math.inf
             del job, future, run
 
 
 class Threads:
     """Apart, so that a hung embedder stops no commit, and no question queues behind an import."""
 
-    def __init__(self) -> None:
+    def __init__(self, patience: float = math.inf) -> None:
         cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-        self.storage = Pool("storage", 8)
-        self.embedding = Pool("embedding", max(cores, 2))
-        self.importing = Pool("importing", cores, patient=True)
+        self.storage = Pool("storage", 8, patience)
+        self.embedding = Pool("embedding", max(cores, 2), patience)
+        self.importing = Pool("importing", cores, nice=True)
         self.loading = Pool("loading", 4)
         self.background = Pool("background", 1)
 

@@ -5,6 +5,7 @@ import json
 import threading
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 USAGE = {"prompt_tokens": 11, "completion_tokens": 7, "total_tokens": 18}
 
@@ -137,7 +138,7 @@ class ScriptedUpstream:
         reply = self._rendered(reply, request)
         headers = [(name.replace("_", "-").encode(), value.encode()) for name, value in reply.headers.items()]
         await send({"type": "http.response.start", "status": reply.status, "headers": headers})
-        for packet in reply.packets:
+        for packet in takewhile(lambda _: not left.done(), reply.packets):
             if isinstance(packet, threading.Event):
                 await wait_for(packet)
             else:

@@ -1,5 +1,6 @@
 """Holds a collection to its capacity: tells a policy what happens, and collects its victims."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from cache_policies.eviction.policy import EvictionPolicy, Usage
@@ -14,6 +15,9 @@ class Ledger:
         self._capacity = capacity
         self._usage: dict[str, Usage] = {}
         self._disposable: dict[str, None] = {}
+        self._held: Counter[str] = Counter()
+        self._spared: dict[str, dict[str, None]] = {}
+        """By holder, in turn: the victims that stay while their holder has no more than its due."""
         self.reserved = 0
         """Places that are taken by items which may not be evicted, and of which it is not told."""
         self.doomed: set[str] = set()
@@ -32,6 +36,7 @@ class Ledger:
 
     def admit(self, items: Mapping[str, Usage]) -> None:
         new = [key for key in items if key not in self._usage and key not in self.doomed]
+        self._held.update(items[key].holder for key in new)
         # Room is made first, or under LFU a newcomer would always be its own victim.
         self._shrink_to(self._capacity - len(new))
         for key in sorted(new, key=lambda key: items[key].used_at):
@@ -47,23 +52,49 @@ class Ledger:
         if key not in self._usage:
             return False
         usage = self._usage[key] = self.unsaved[key] = self._usage[key].used(now)
-        if key in self._disposable:
-            del self._disposable[key]
+        if self._take_from_aside(key):
             self._policy.admit(key, usage)
         else:
             self._policy.touch(key, usage)
         return True
 
     def _shrink_to(self, size: int) -> None:
-        while len(self._usage) > max(size - self.reserved, 0):
-            victim = next(iter(self._disposable)) if self._disposable else self._policy.victim()
+        while len(self._usage) > max(size - self.reserved, 0) and (victim := self._victim()) is not None:
             self._remove(victim)
             self.doomed.add(victim)
 
+    def _victim(self) -> str | None:
+        due = (self._capacity // len(self._held) + 1) // 2 if len(self._held) > 1 else 0
+        for holder, keys in self._spared.items():
+            if self._held[holder] > due:
+                return next(iter(keys))
+        for _ in range(len(self._usage) - sum(map(len, self._spared.values()))):
+            key = next(iter(self._disposable)) if self._disposable else self._policy.victim()
+            if self._held[holder := self._usage[key].holder] > due:
+                return key
+            self._withdraw(key)
+            self._spared.setdefault(holder, {})[key] = None
+        return None
+
     def _remove(self, key: str) -> None:
-        del self._usage[key]
+        self._withdraw(key)
         self.unsaved.pop(key, None)
+        self._held[holder := self._usage.pop(key).holder] -= 1
+        if not self._held[holder]:
+            del self._held[holder]
+
+    def _withdraw(self, key: str) -> None:
+        if not self._take_from_aside(key):
+            self._policy.remove(key)
+
+    def _take_from_aside(self, key: str) -> bool:
+        """Says whether the item was one of those that the policy does not have."""
         if key in self._disposable:
             del self._disposable[key]
-        else:
-            self._policy.remove(key)
+            return True
+        if key not in (spared := self._spared.get(holder := self._usage[key].holder, {})):
+            return False
+        del spared[key]
+        if not spared:
+            del self._spared[holder]
+        return True

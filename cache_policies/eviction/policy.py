@@ -16,6 +16,8 @@ class Usage:
     """Hits of an entry, or recalls of a memory."""
     importance: float = 1.0
     """1 for an ordinary item. At 0 it goes before all others, whatever the policy, until it is used."""
+    holder: str = ""
+    """Where several share a capacity, none can be pushed below half of an equal share."""
 
     def used(self, now: float) -> "Usage":
         return replace(self, used_at=now, uses=self.uses + 1)

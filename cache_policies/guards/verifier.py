@@ -1,6 +1,7 @@
 """Small boosted trees that judge what the rules leave open. `bench/fit_verifier.py` makes `verifier.npz`."""
 
 from collections.abc import Mapping
+from functools import cache
 from importlib.resources import as_file, files
 from typing import Any, Self
 
@@ -46,8 +47,13 @@ class Verifier:
     @classmethod
     def fitted_for(cls, embedder: Embedder) -> Self | None:
         """`None` for any embedder but the one whose cosines it knows."""
+        return cls._shipped(embedder.name)
+
+    @classmethod
+    @cache
+    def _shipped(cls, embedder: str) -> Self | None:
         with as_file(files("cache_policies.guards") / "verifier.npz") as path, np.load(path) as arrays:
-            return cls(arrays) if embedder.name == str(arrays["embedder"]) else None
+            return cls(arrays) if embedder == str(arrays["embedder"]) else None
 
     def accepts(self, pair: Pair, vectors: tuple[Vector, Vector]) -> bool:
         if pair.asked.language not in LANGUAGES or vectors[0] @ vectors[1] < LEAST_COSINE:

@@ -21,14 +21,14 @@ T = TypeVar("T")
 class TenantRoute(APIRoute):
     """Checks the key before it reads the body, and reads the body as JSON whatever its content type."""
 
-    needs_tenant = True
+    needs_tenant = stores = True
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def checked(request: Request) -> Response:
             services, headers = request.app.state.services, request.state.headers
-            request.state.tenant = await _authorise(services, headers, self.needs_tenant)
+            request.state.tenant, judged = await _authorise(services, headers, self.needs_tenant)
             if request.method == "DELETE":
                 # A filter that is mistyped, or that this route lacks, must not widen a deletion.
                 known = [parameter.name for parameter in self.dependant.query_params]
@@ -37,6 +37,8 @@ class TenantRoute(APIRoute):
             if request.method not in ("POST", "PUT"):
                 return await handle(request)
             parse_body(raw := await read_body(request))
+            if judged and self.stores:
+                services.credentials.charge(request.state.tenant, len(raw))
 
             async def again() -> Message:
                 return {"type": "http.request", "body": raw}
@@ -52,18 +54,26 @@ class AnyTenantRoute(TenantRoute):
     needs_tenant = False
 
 
-async def _authorise(services: Services, headers: dict[str, str], needs_tenant: bool) -> str:
+class QueryRoute(TenantRoute):
+    """Its body is not stored."""
+
+    stores = False
+
+
+async def _authorise(services: Services, headers: dict[str, str], needs_tenant: bool) -> tuple[str, bool]:
+    """The tenant, and whether it is for the upstream to say that its key is good."""
     if services.identity.is_operator(headers):
         if needs_tenant and not headers.get("x-memo-tenant"):
             raise invalid("X-Memo-Tenant", "the operator's key needs it, to say which tenant to open")
-        return headers.get("x-memo-tenant", "")
+        return headers.get("x-memo-tenant", ""), False
     tenant, settings = services.identity.tenant(headers), services.settings
     judge = services.credentials.judge_of(tenant, services.upstreams, headers)
     # With only a `model_list`, the clients' keys are placeholders that OpenAI has never heard of.
     only_routed = bool(settings.model_list) and judge.endpoint.url == OPENAI
     if judge.endpoint.forwards_keys and (not only_routed or services.credentials.refused(tenant)):
         await services.credentials.require(tenant, judge, headers)
-    return tenant
+        return tenant, True
+    return tenant, False
 
 
 async def _services(request: Request) -> Services:

@@ -11,11 +11,11 @@ from graph_layer.retrieval.curator import curate
 from graph_layer.retrieval.found import Found
 from graph_layer.retrieval.planning import Planned
 from graph_layer.retrieval.query import Query
-from proxy.api.access import Proxy, Results, Tenant, TenantRoute
+from proxy.api.access import Proxy, QueryRoute, Results, Tenant
 from proxy.api.memories import DefaultUser, owner_of
 from proxy.api.models import Result, Search
 
-router = APIRouter(prefix="/api", route_class=TenantRoute, tags=["memory"])
+router = APIRouter(prefix="/api", route_class=QueryRoute, tags=["memory"])
 
 DEFAULT_TOP_K = 10
 # A budget is filled from one result for each so many of its tokens.

@@ -63,6 +63,7 @@ class BlobCache:
             found = await self._attempt(order, "exact", lambda: self._find(order, items, outside))
             lookup = found or Lookup(Bypass("degraded"))
         report = order.report
+        report.own_key = order.own_key
         report.outcome, report.caller, report.model = lookup.outcome, order.caller, storable(model_of(order.fields))
         if report.shadow:
             return replace(lookup, found={}) if isinstance(lookup.outcome, Miss) else Lookup(Bypass("shadow"))

@@ -4,6 +4,7 @@ import threading
 from typing import TYPE_CHECKING
 
 from cache_policies.ports import Clock
+from proxy.credentials import Credentials
 from proxy.errors import StartupError
 from proxy.observing.metrics import Metrics
 from proxy.observing.tallies import Tallies
@@ -19,7 +20,10 @@ MOST_WAITING = 50_000
 
 
 class Observer:
-    def __init__(self, settings: Settings, traces: Traces, tallies: Tallies, clock: Clock) -> None:
+    def __init__(
+        self, settings: Settings, traces: Traces, tallies: Tallies, credentials: Credentials, clock: Clock
+    ) -> None:
+        self._credentials = credentials
         self.traces = traces
         self.tallies = tallies
         self.metrics = Metrics(settings.server.shadow)
@@ -46,12 +50,16 @@ class Observer:
                 self.metrics.count(report)
                 if self._spans:
                     self._spans.add(report)
-                # Anyone can make up a key.
-                if report.caller and report.status != 401:
+                if report.caller and self._keeps(report.caller.tenant, report):
                     self.tallies.count(report.caller.tenant, report)
                     traced.append((report.caller, report))
             self.traces.add(traced)
             self.tallies.save()
+
+    def _keeps(self, tenant: str, report: Report) -> bool:
+        """Anyone can make up a key."""
+        doubtful = report.own_key and report.status >= 300
+        return report.status != 401 and (not doubtful or self._credentials.admits(tenant))
 
     def close(self) -> None:
         try:

@@ -4,8 +4,11 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import AsyncIterable, AsyncIterator
 
+from proxy.errors import RequestError
 from proxy.protocols.base import dumps
 
+# Of an event or a plain reply, and of a stream that is kept.
+LONGEST = 64 * 2**20
 _BOUNDARY = re.compile(rb"\r?\n\r?\n|\r\r")
 
 
@@ -19,8 +22,14 @@ async def frames(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
             yield bytes(buffer[: boundary.end()])
             del buffer[: boundary.end()]
             start = 0
+        if len(buffer) > LONGEST:
+            raise too_long()
     if buffer.strip() and buffer.endswith(b"\n"):
         yield bytes(buffer) + b"\n"
+
+
+def too_long() -> RequestError:
+    return RequestError(502, "upstream_too_long", f"The upstream sent over {LONGEST >> 20} MiB in one piece.")
 
 
 def data_of(frame: bytes) -> str | None:

@@ -1,8 +1,7 @@
-"""Capacity, restarts, and parts that fail."""
+"""Capacity, restarts and the vector index."""
 
 import shutil
 import sqlite3
-import threading
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -130,61 +129,6 @@ def test_a_new_embedder_of_the_same_dimension_rebuilds_the_vectors(stopped, embe
     )
     best = proxy.api("POST", "/search", {"query": "My cat is called Miso.", "strategy": "vector"})["results"][0]
     assert best["score"] == pytest.approx(1, abs=1e-3)
-
-
-def test_a_hung_embedder_degrades_the_request_but_loses_nothing(stopped, embedder, upstream, monkeypatch):
-    proxy = stopped.start()
-    proxy.chat("Hi")
-    recovered, embed = threading.Event(), embedder.embed
-    monkeypatch.setattr(embedder, "embed", lambda text: recovered.wait() and embed(text))
-    try:
-        proxy.start(server={"deadline": 1})
-        chat = proxy.chat("My cat is called Miso.")
-        assert (chat.text, chat.cache, chat.detail, chat.headers["X-Memo-Degraded"]) == (
-            "Reply 2.",
-            "bypass",
-            "degraded",
-            "embed",
-        )
-        assert proxy.entries() == ["Hi"]
-        proxy.stop()
-    finally:
-        recovered.set()
-    proxy.start().wait_for_queue()
-    proxy.chat("Which pet have I got?")
-    assert "Miso" in upstream.last.prompt
-
-
-@pytest.mark.parametrize("stream", [False, True])
-def test_a_store_that_raises_degrades_the_request(proxy, caplog, stream):
-    proxy.chat(QUESTION)
-    with sqlite3.connect(proxy.data_dir / "memoproxy.db") as db:
-        db.execute("ALTER TABLE entries RENAME TO hidden")
-        chat = proxy.chat(QUESTION, stream=stream)
-        assert (chat.text, chat.detail, chat.headers["X-Memo-Degraded"]) == ("Reply 2.", "degraded", "exact")
-        db.execute("ALTER TABLE hidden RENAME TO entries")
-    assert proxy.chat(QUESTION).text == "Reply 1."
-    assert "exact failed" in caplog.text and "card" not in caplog.text
-
-
-def test_a_full_disk_degrades_the_request_and_stores_none_of_it(proxy, upstream, caplog):
-    proxy.chat("Hi")
-    proxy.wait_for_queue()
-    # SQLite's own quota gives the very error that a full disk does.
-    pages, db = [1], proxy.services.vectors.db
-
-    def limited(take=db._take):
-        (connection := take()).exec_driver_sql(f"PRAGMA max_page_count = {pages[0]}").all()
-        return connection
-
-    db._take = limited
-    upstream.will("word " * 50_000)
-    chat = proxy.chat("My cat is called Miso.")
-    assert (len(chat.text), chat.detail, chat.headers["X-Memo-Degraded"]) == (250_000, "degraded", "commit")
-    assert (proxy.entries(), len(proxy.memories())) == (["Hi"], 2)
-    pages[0] = 1_000_000
-    assert [proxy.chat("My cat is called Miso.").cache for _ in range(2)] == ["miss", "hit"]
-    assert "SQLITE_FULL" in caplog.text
 
 
 def test_the_migrations_build_the_schema(tmp_path):

@@ -87,10 +87,15 @@ class SqlBlobs:
             self._db.run(blobs.delete().where(blobs.c.expires_at <= self._clock()))
             held, victims = self._db.value(select(func.sum(blobs.c.size))) or 0, []
             if held > self._room:
-                with closing(connection.execute(select(blobs.c.key, blobs.c.size).order_by(blobs.c.used_at))) as rows:
-                    for key, size in rows:
-                        victims.append(key)
-                        if (held := held - size) <= self._room * TRIMMED_TO:
+                own = dict(self._db.rows(select(blobs.c.tenant, func.sum(blobs.c.size)).group_by(blobs.c.tenant)))
+                # As with entries, no tenant is pushed below half of an equal share.
+                due, by_use = self._room / len(own) / 2, select(*blobs.c["key", "size", "tenant"])
+                with closing(connection.execute(by_use.order_by(blobs.c.used_at))) as rows:
+                    for key, size, tenant in rows:
+                        if own[tenant] > due:
+                            victims.append(key)
+                            own[tenant], held = own[tenant] - size, held - size
+                        if held <= self._room * TRIMMED_TO:
                             break
             self._db.run_in(blobs.delete(), blobs.c.key, victims)
             self._at_most = held

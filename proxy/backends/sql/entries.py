@@ -1,6 +1,7 @@
 """`EntryStore` on SQL, and what the routes for entries need besides."""
 
 import json
+import sys
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
@@ -30,7 +31,7 @@ _FIELDS_OF = Prepared(
     .limit(8)
 )
 _EXPIRED = Prepared(select(entries.c.key).where(entries.c.expires_at <= bindparam("now")).limit(1_000))
-_USAGE = Prepared(select(*entries.c["position", "key", "stored_at", "used_at", "uses", "importance"]))
+_USAGE = Prepared(select(*entries.c["position", "key", "tenant", "stored_at", "used_at", "uses", "importance"]))
 _UPDATE, _REBASE = (Prepared(entries.update().where(each == bindparam("item"))) for each in entries.c["key", "id"])
 _VERDICT = Prepared(select(verdicts.c.same).where(verdicts.c.id == bindparam("id")))
 
@@ -76,7 +77,7 @@ class SqlEntries:
     def usage_since(self, position: int | None) -> Changes[Usage]:
         def load(keys: Collection[str] | None) -> dict[str, Usage]:
             rows = self._db.rows(_USAGE) if keys is None else self._db.rows_in(_USAGE, entries.c.key, keys)
-            return {row.key: items.usage_of(row) for row in sorted(rows)}
+            return {row.key: items.usage_of(row, sys.intern(row.tenant)) for row in sorted(rows)}
 
         return change_log.since(self._db, "entry", "", position, load)
 

@@ -36,8 +36,8 @@ def usage_columns(usage: Usage) -> dict[str, Any]:
     }
 
 
-def usage_of(row: Row[Any]) -> Usage:
-    return Usage(row.stored_at, row.used_at, row.uses, row.importance)
+def usage_of(row: Row[Any], holder: str = "") -> Usage:
+    return Usage(row.stored_at, row.used_at, row.uses, row.importance, holder)
 
 
 def page(db: Database, table: Table, where: Sequence[ColumnElement[bool]], limit: int, cursor: int | None) -> Page:

@@ -63,8 +63,10 @@ class SqlTraces:
         rows = self.db.rows(query.order_by(*(each.desc() for each in order)).limit(limit))
         return [Trace(**row._asdict()) for row in rows]
 
-    def remove(self, before: float) -> bool:
+    def remove(self, before: float, most: int = 2**62) -> bool:
         """Some of them, so that no writer waits long. Says whether there may be more."""
+        newest = select(requests.c.created_at).order_by(requests.c.created_at.desc())
+        before = max(before, self.db.value(newest.offset(most - 1).limit(1)) or 0)
         old = select(requests.c.id).where(requests.c.created_at < before).limit(REMOVED_AT_ONCE)
         return self.db.run(requests.delete().where(requests.c.id.in_(old))) == REMOVED_AT_ONCE
 
