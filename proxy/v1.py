@@ -94,8 +94,8 @@ class V1:
             upstream = services.upstreams.passing(target, headers)
             services.credentials.expect(tenant, upstream is services.upstreams.anthropic)
             async with upstream.send(Outbound(request.method, target, headers, body, opaque=True)) as reply:
-                # Some upstreams list their models for anyone.
-                proves = reply.status == 401 or not target.startswith("/models")
+                # Some upstreams list their models, and more, for anyone.
+                proves = reply.status == 401 or request.method == "POST"
                 if services.upstreams.judges_keys(upstream) and proves:
                     await services.credentials.observe(tenant, reply.status)
                 yield reply

@@ -10,7 +10,16 @@ from tests.harness import Clock, Proxy
 from tests.upstream import ScriptedUpstream
 
 # Each takes many seconds: it imports LiteLLM, builds the wheel, loads more models or sends hundreds of requests.
-SLOW = ("litellm", "listed_model", "test_the_wheel", "text_models", "optional_models", "no_orphans", "test_examples")
+SLOW = (
+    "litellm",
+    "listed_model",
+    "test_the_wheel",
+    "text_models",
+    "optional_models",
+    "no_orphans",
+    "test_examples",
+    "test_signals",
+)
 
 
 def pytest_itemcollected(item):

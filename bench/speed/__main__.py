@@ -49,10 +49,10 @@ class Run:
         Random(0).shuffle(self.asked)
         self.questions = iter(self.asked)
         self.litellm = self.stack.enter_context(servers.litellm(self.upstream, self.options.peers))
-        self.ours = self.start(SIZES[0])
+        self.ours = self.stack.enter_context(servers.memoproxy(self.upstream, self.copy(SIZES[0])))
 
-    def start(self, size: int) -> Server:
-        return self.stack.enter_context(servers.memoproxy(self.upstream, self.options.work / str(size)))
+    def copy(self, size: int) -> Path:
+        return self.stack.enter_context(servers.copy_of(self.options.work / str(size)))
 
     async def hits(self) -> None:
         for server in (self.ours, self.litellm):
@@ -117,9 +117,16 @@ class Run:
             print(f"  during {name}: {times.p50:.1f} ms, {times.p50 / quiet.p50:.2f} times; {times.stages()}")
 
     async def scale(self) -> None:
-        large = self.start(SIZES[1])
-        recalls = await _settle(large)
-        print(f"Ten times the data: ready in {large.ready_in:.1f} s, and recalling {recalls:.1f} s after that")
+        data = self.copy(SIZES[1])
+        for after in ("a crash", "a shutdown"):
+            with servers.memoproxy(self.upstream, data) as large:
+                recalls = large.ready_in + await _settle(large)
+                print(f"Ten times the data, after {after}: ready in {large.ready_in:.1f} s, recalls in {recalls:.1f} s")
+                if after == "a shutdown":
+                    await self._beside(large)
+                print(f"  {servers.megabytes(large, 'VmHWM')} MB at the most")
+
+    async def _beside(self, large: Server) -> None:
         await _settle(self.ours)
         both = {"small": self.ours, "large": large}
         rewordings = {name: iter(await self._rewordings(server)) for name, server in both.items()}
@@ -130,7 +137,17 @@ class Run:
         ):
             small, big = (await compare(200, {name: (both[name], sends[name]) for name in both})).values()
             print(f"  {path}: {big.p50:.1f} ms, {big.p50 / small.p50:.2f} times; {big.stages()}")
-        print(f"  {servers.megabytes(large, 'VmHWM')} MB at the most")
+        small_upkeep, big_upkeep = [await self._upkeep(server) for server in both.values()]
+        print(f"  upkeep of a short conversation: {big_upkeep:.0f} ms, {big_upkeep / small_upkeep:.2f} times")
+
+    async def _upkeep(self, server: Server) -> float:
+        times = []
+        async with server.line() as line:
+            for session in next(iter(corpora(self.options.data, ("memorybank_en",)))).sessions:
+                messages = [{"role": "user", "content": turn["text"]} for turn in session["turns"]]
+                await line.post("/api/memories", {"user_id": USER, "messages": messages})
+                times.append((await line.post("/api/consolidate", {"user_id": USER})).whole)
+        return median(times)
 
     async def soak(self) -> None:
         """With the cache and the memory on. Each stream takes ten seconds, and its client then starts another."""
@@ -186,7 +203,7 @@ async def _settle(server: Server) -> float:
     """Waits until the user's memory is recalled, and leaves the repeated question cached. Says how long it took."""
     started = time.monotonic()
     async with server.line() as line:
-        while "x-memo-degraded" in (await line.chat(REPEATED, user=USER)).headers:  # noqa: ASYNC110
+        while "x-memo-degraded" in (await line.chat(REPEATED, user=USER, **UNCACHED)).headers:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
         took = time.monotonic() - started
         await asyncio.sleep(2)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from shutil import copytree
+from shutil import copytree, ignore_patterns
 from tempfile import TemporaryDirectory
 
 from bench.speed.filling import KEY, MODEL, SETTINGS
@@ -38,14 +38,18 @@ def instant() -> Iterator[Server]:
 
 
 @contextmanager
-def memoproxy(upstream: Server, filled: Path) -> Iterator[Server]:
-    """On a copy, so that each run starts from the same data."""
+def copy_of(filled: Path) -> Iterator[Path]:
+    """So that each run starts from the same data. It has no saved graphs, as after a crash."""
     with TemporaryDirectory(dir=filled.parent) as folder:
-        (config := Path(folder) / "config.yaml").write_text(json.dumps(SETTINGS))
-        data = copytree(filled, Path(folder) / "data")
-        flags = ["--config", config, "--data-dir", data, "--upstream", base_url(upstream), "--port", "PORT"]
-        with _running([sys.executable, "-m", "proxy", "serve", *flags], probe=b"/readyz") as server:
-            yield server
+        yield copytree(filled, Path(folder) / "data", ignore=ignore_patterns("graphs"))
+
+
+@contextmanager
+def memoproxy(upstream: Server, data: Path) -> Iterator[Server]:
+    (config := data.parent / "config.yaml").write_text(json.dumps(SETTINGS))
+    flags = ["--config", config, "--data-dir", data, "--upstream", base_url(upstream), "--port", "PORT"]
+    with _running([sys.executable, "-m", "proxy", "serve", *flags], probe=b"/readyz") as server:
+        yield server
 
 
 @contextmanager
