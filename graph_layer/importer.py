@@ -1,6 +1,7 @@
 """Stores what is handed over outside a chat, with its vectors, so that it is searchable at once."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple, TypeVar
 from uuid import uuid4
@@ -9,8 +10,9 @@ from cache_policies.eviction import Usage
 from cache_policies.keys import digest
 from cache_policies.ports import Clock, Vector
 from graph_layer.documents import Document
-from graph_layer.evolution.facts import claims_of
+from graph_layer.evolution.facts import Facts, claims_of
 from graph_layer.evolution.relations import wording
+from graph_layer.extraction.reported import in_first_person
 from graph_layer.extraction.statements import telling
 from graph_layer.model import Edge, Memory, Message, Node, Owner, Telling, made_from, passage_texts
 from graph_layer.store import MemoryStore
@@ -45,21 +47,41 @@ class _Passage(NamedTuple):
 
 
 class Importer:
-    def __init__(self, store: MemoryStore, writer: MemoryWriter, embed_all: EmbedAll, clock: Clock) -> None:
+    def __init__(
+        self, store: MemoryStore, writer: MemoryWriter, facts: Facts, embed_all: EmbedAll, clock: Clock
+    ) -> None:
         self._store = store
         self._writer = writer
+        self._facts = facts
         self._embed_all = embed_all
         self._clock = clock
 
-    def add_messages(self, owner: Owner, conversation: str, messages: Iterable[Message]) -> list[str]:
-        """Their text is already `remembered`. One that is known keeps its id."""
-        ids = []
+    def add_messages(
+        self, owner: Owner, conversation: str, messages: Iterable[Message], reported: bool = False
+    ) -> list[str]:
+        """Their text is already `remembered`. One that is known keeps its id. `reported` ones are about the user."""
+        ids, add = [], self._add_report if reported else self._add_message
         for batch in batches(messages):
             vectors = self._vectors(owner, batch)
             with self._store.transaction(owner):
                 self._store.undelete(owner.id, [message.text for message in batch])
-                ids += [self._add_message(owner, conversation, each, vectors) for each in batch]
+                ids += [add(owner, conversation, each, vectors) for each in batch]
         return ids
+
+    def unseen(self, owner: Owner, messages: Sequence[Message], reported: bool) -> tuple[list[Message], int]:
+        """Of a conversation that may have been imported before: what is new, and how much was deleted since."""
+        texts = {each.text for each in messages}
+        deleted, held = self._store.deleted(owner.id, texts), self._store.by_text(owner.id, texts)
+        known = {(each.role, each.text, at) for each in held for at in (None, each.first_said)}
+        new, dropped, unasked = [], 0, False
+        for message in messages:
+            # A reply goes with its question.
+            unasked = message.text in deleted if message.role == "user" or reported else unasked
+            if (message.role, message.text, message.created_at) not in known:
+                gone = unasked or message.text in deleted
+                new += [] if gone else [message]
+                dropped += gone
+        return new, dropped
 
     def add_documents(self, owner: Owner, source: str | None, documents: Sequence[Document]) -> list[str | None]:
         """Their text is already `remembered`. Of one that is known, only what has gone missing is stored."""
@@ -120,6 +142,16 @@ class Importer:
         sources = [*_space(owner), *([question.id] if question and repeats else [])]
         answers = question.id if question else None
         return self._writer.put(owner, message, conversation, tells, vectors, answers, sources)
+
+    def _add_report(self, owner: Owner, conversation: str, report: Message, vectors: Mapping[str, Vector]) -> str:
+        """It keeps its words, and gives the facts that it would if the user had said it."""
+        said = replace(report, text=in_first_person(report.text))
+        found = claims_of(owner, said)
+        tells = Telling.STANDING if any(each.standing for each in found) else Telling.PERSONAL
+        tells = tells if report.role == "user" else Telling.SOMETHING
+        added = self._writer.put(owner, report, conversation, tells, vectors, None, _space(owner))
+        self._facts.learn(owner.id, self._store.get(owner.id, [added])[added], found, vectors)
+        return added
 
     def _question_before(self, owner: str, conversation: str) -> Memory | None:
         latest = self._store.latest(owner, conversation)

@@ -169,7 +169,7 @@ class MemoryWriter:
         """Whether the user's new message is stored already."""
         said = [] if dialogue.asked is None else [dialogue.messages[dialogue.asked]]
         return all(
-            self._store.by_identity(dialogue.owner.id, _identity(replace(each, text=_own_words(each)))) for each in said
+            self._store.by_identity(dialogue.owner.id, identity_of(replace(each, text=_own_words(each)))) for each in said
         )
 
     def record_repeat(self, dialogue: Dialogue, answer: Message, vector: Vector | None, basis: Basis) -> Basis:
@@ -220,7 +220,7 @@ class MemoryWriter:
         sources: Collection[str] = (),
     ) -> str:
         """Stores one message and its facts at the end of its conversation, within the owner's transaction."""
-        owner, now, identity = holder.id, self._clock(), _identity(message, question)
+        owner, now, identity = holder.id, self._clock(), identity_of(message, question)
         said_at = now if message.created_at is None else message.created_at
         known, previous = self._store.by_identity(owner, identity), self._store.latest(owner, conversation)
         edges = [Edge("in", f"conversation:{conversation}")]
@@ -292,7 +292,7 @@ def _unanswered(dialogue: Dialogue) -> list[int]:
     return list(takewhile(lambda at: messages[at].role == "user", chain(latest, turns)))[::-1]
 
 
-def _identity(message: Message, question: str | None = None) -> str:
+def identity_of(message: Message, question: str | None = None) -> str:
     return digest([message.role, message.name, message.text, message.created_at, question])
 
 

@@ -10,7 +10,20 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from proxy.api import documents, entries, memories, portrait, probes, requests, search, stats, upkeep, warming
+from proxy.api import (
+    archive,
+    documents,
+    entries,
+    memories,
+    portrait,
+    probes,
+    requests,
+    rotation,
+    search,
+    stats,
+    upkeep,
+    warming,
+)
 from proxy.api.access import ERRORS, documented_keys
 from proxy.errors import RequestError, invalid
 from proxy.gate import Gate
@@ -28,6 +41,8 @@ ROUTERS = [
     warming.router,
     stats.router,
     stats.tenants_router,
+    rotation.router,
+    archive.router,
 ]
 
 

@@ -98,6 +98,12 @@ class Credentials:
             message = "The upstream refused this key. It opens /api once a chat request with it succeeds."
             raise RequestError(401, "invalid_api_key", message, "Authorization")
 
+    async def hand_over(self, formers: Mapping[str, str]) -> None:
+        """After a rotation. A standing is a key's, so each tenant takes that of the one that its key had before."""
+        unproven = Standing(0, refused=False)
+        for tenant, standing in [(each, self._known.get(former, unproven)) for each, former in formers.items()]:
+            await self._save(tenant, standing)
+
     def _trusted(self, tenant: str) -> bool:
         known = self._known.get(tenant)
         return known is not None and not known.refused and self._clock() - known.accepted_at < TRUSTED_FOR

@@ -10,6 +10,8 @@ from filelock import FileLock, Timeout
 
 from proxy.errors import StartupError
 
+DATABASE, MILVUS, OPERATOR_KEY = "memoproxy.db", "milvus", "operator.key"
+
 
 @dataclass(frozen=True)
 class DataFolder:
@@ -19,31 +21,45 @@ class DataFolder:
 
 
 @contextmanager
-def claim(path: Path) -> Iterator[DataFolder]:
-    lock, key_file, database = (
-        FileLock(path / "lock", thread_local=False),
-        path / "operator.key",
-        path / "memoproxy.db",
-    )
-    try:
+def locked(path: Path) -> Iterator[None]:
+    lock = FileLock(path / "lock", thread_local=False)
+    with _explained(path):
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock.acquire(blocking=False)
-        for private in (key_file, database):
-            if not private.exists():
-                private.touch(mode=0o600)
-        if not key_file.read_text().strip():
-            key_file.write_text(f"mp-operator-{secrets.token_urlsafe(32)}\n")
-        operator_key = key_file.read_text().strip()
-    except Timeout as error:
-        raise StartupError(
-            f"the data folder {path} is in use by another memoproxy; stop it, or pass --data-dir"
-        ) from error
-    except OSError as error:
-        raise StartupError(f"cannot use the data folder {path}: {error.strerror}") from error
     try:
-        yield DataFolder(database, path / "milvus", operator_key)
+        with _explained(path):
+            # Or a command would take this process for the last proxy, and send its key to whoever has that port now.
+            (path / "url").unlink(missing_ok=True)
+        yield
     finally:
         lock.release()
+
+
+@contextmanager
+def claim(path: Path) -> Iterator[DataFolder]:
+    with locked(path):
+        with _explained(path):
+            for private in (path / OPERATOR_KEY, path / DATABASE):
+                if not private.exists():
+                    private.touch(mode=0o600)
+            if not (path / OPERATOR_KEY).read_text().strip():
+                (path / OPERATOR_KEY).write_text(f"mp-operator-{secrets.token_urlsafe(32)}\n")
+        yield DataFolder(path / DATABASE, path / MILVUS, operator_key(path))
+
+
+def operator_key(path: Path) -> str:
+    try:
+        return (path / OPERATOR_KEY).read_text().strip()
+    except OSError as error:
+        problem = f"cannot read the operator's key in {path}: {error.strerror}"
+        raise StartupError(f"{problem}; give the proxy's folder with --data-dir") from error
+
+
+def refuse_own_files(path: Path, file: Path) -> None:
+    """For a command that is about to write `file`."""
+    real = file.resolve()
+    if real.parent == path.resolve() and (real.name.startswith(DATABASE) or real.name in (OPERATOR_KEY, "lock", "url")):
+        raise StartupError(f"{file} is one of the data folder's own files; choose another name")
 
 
 def announce(path: Path, url: str) -> None:
@@ -59,3 +75,15 @@ def served_at(path: Path) -> str | None:
             return None
     except Timeout:
         return (path / "url").read_text()
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Timeout as error:
+        raise StartupError(
+            f"the data folder {path} is in use by another memoproxy; stop it, or pass --data-dir"
+        ) from error
+    except OSError as error:
+        raise StartupError(f"cannot use the data folder {path}: {error.strerror}") from error

@@ -13,6 +13,7 @@ from cache_policies.keys import digest
 from cache_policies.ports import Clock
 from proxy.controls import Name, Profile
 from proxy.errors import RequestError, invalid
+from proxy.rotation import Aliases
 from proxy.settings import Settings
 
 log = logging.getLogger("memoproxy")
@@ -31,7 +32,8 @@ class Caller:
 
 
 class Identity:
-    def __init__(self, settings: Settings, secret: bytes, operator_key: str, clock: Clock) -> None:
+    def __init__(self, settings: Settings, secret: bytes, operator_key: str, clock: Clock, aliases: Aliases) -> None:
+        self._aliases = aliases
         self._operator_key = operator_key
         self._clock = clock
         self._secret = secret
@@ -64,7 +66,11 @@ class Identity:
             raise RequestError(401, "invalid_api_key", "The operator's key opens /api only.", "Authorization")
         if self._tenants and hashed not in self._tenants:
             raise RequestError(401, "invalid_api_key", "Use one of the keys in auth.keys.", "Authorization")
-        return self._tenants.get(hashed, hashed)
+        return self._tenants.get(hashed) or self._aliases.tenant(hashed)
+
+    def move(self, tenant: str, key: str) -> str:
+        """From now on this key opens the tenant, and the old one opens an empty tenant, whose id is returned."""
+        return self._aliases.move(tenant, self._hash(key))
 
     def profile(self, in_path: str | None, headers: Mapping[str, str]) -> Profile:
         """The URL's, or else the key's."""

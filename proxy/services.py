@@ -56,6 +56,7 @@ from proxy.pipeline import Pipeline
 from proxy.planner import Planner
 from proxy.reflector import Reflector
 from proxy.report import describe
+from proxy.rotation import Aliases
 from proxy.settings import CacheSettings, Settings
 from proxy.stages import Stages
 from proxy.threads import Threads
@@ -216,7 +217,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         yield Services(
             settings=settings,
             via=via,
-            identity=Identity(settings, db.secret, folder.operator_key, clock),
+            identity=Identity(settings, db.secret, folder.operator_key, clock, Aliases(db)),
             credentials=credentials,
             upstreams=upstreams,
             judge=judge,
@@ -239,7 +240,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             retriever=retriever,
             stages=stages,
             embed_all=embed_all,
-            importer=Importer(memories, writer, embed_all, clock),
+            importer=Importer(memories, writer, facts, embed_all, clock),
             editor=Editor(memories, catalogue, facts, embed_all, clock),
             upkeep=upkeep,
             memories=memories,

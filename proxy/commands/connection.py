@@ -4,57 +4,121 @@ import asyncio
 import io
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 import aiohttp
 
 from proxy import data_folder
 from proxy.errors import StartupError, one_line
 from proxy.protocols.base import Json, dumps, loads
-from proxy.settings import Settings
+from proxy.settings import Settings, is_loopback
 
 # A reply takes as long as its embedding does.
 TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30)
+
+Query = Mapping[str, str | int | None]
+Receiver = Callable[[bytes, int | None], object]
+"""Takes each piece of a reply, with the length of the whole if that is known."""
+
+
+class Refused(StartupError):
+    def __init__(self, status: int, cause: str, when: str) -> None:
+        super().__init__(f"the proxy refused, {when}: {cause}")
+        self.status = status
+        self.cause = cause
+
+
+@dataclass(frozen=True)
+class Target:
+    """Which proxy, and as whom. The operator's key, unless it is given, is the one in the data folder."""
+
+    settings: Settings
+    url: str | None
+    key: str | None
+    operator: bool = False
+    tenant: str | None = None
+
+    @property
+    def is_anonymous(self) -> bool:
+        return not (self.key or self.operator or self.settings.auth.keys)
 
 
 @dataclass(frozen=True)
 class Connection:
     address: str
     key: str | None
+    tenant: str | None = None
+    timeout: aiohttp.ClientTimeout = TIMEOUT
 
     def ask(self, route: str, body: Json | None, when: str) -> list[Json]:
         """Posts the body, if any, and gives the reply's results. `when` tells, in a refusal, how far it had got."""
-        try:
-            status, reply = asyncio.run(self._send(route, body))
-        except aiohttp.ClientError as error:
-            raise StartupError(f"cannot reach the proxy at {self.address}: {one_line(error)}") from error
-        match loads(reply):
-            case {"results": list(results)} if status == 200:
+        match self.call("GET" if body is None else "POST", route, when, body=body):
+            case {"results": list(results)}:
                 return results
-            case {"error": {"message": cause}}:
-                raise StartupError(f"the proxy refused, {when}: {cause}")
-        raise StartupError(f"{self.address} did not answer as memoproxy does, {when}: status {status}")
+        raise self._stranger(200, when)
 
-    async def _send(self, route: str, body: Json | None) -> tuple[int, bytes]:
-        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self.key}"} if self.key else {})
-        method, data = ("GET", None) if body is None else ("POST", io.BytesIO(dumps(body)))
-        async with aiohttp.request(
-            method, self.address + route, data=data, headers=headers, timeout=TIMEOUT
-        ) as response:
-            return response.status, await response.read()
+    def call(self, method: str, route: str, when: str, query: Query | None = None, body: Json | None = None) -> Json:
+        reply = bytearray()
+        self.stream(method, route, when, query, None if body is None else dumps(body), lambda got, _: reply.extend(got))
+        if not isinstance(parsed := loads(bytes(reply)), dict):
+            raise self._stranger(200, when)
+        return parsed
+
+    def stream(
+        self, method: str, route: str, when: str, query: Query | None, body: bytes | None, receive: Receiver
+    ) -> None:
+        given = {"Authorization": self.key and f"Bearer {self.key.strip()}", "X-Memo-Tenant": self.tenant}
+        headers = {"Content-Type": "application/json"} | {name: value for name, value in given.items() if value}
+        if not all(map(str.isprintable, headers.values())):
+            raise StartupError("the key or the tenant has a control character in it")
+        params = {name: value for name, value in (query or {}).items() if value is not None}
+
+        async def send() -> None:
+            data = None if body is None else io.BytesIO(body)
+            async with aiohttp.request(
+                method, self.address + route, params=params, data=data, headers=headers, timeout=self.timeout
+            ) as response:
+                if response.status != 200:
+                    match loads(await response.read()):
+                        case {"error": {"message": cause}}:
+                            raise Refused(response.status, cause, when)
+                    raise self._stranger(response.status, when)
+                async for chunk in response.content.iter_any():
+                    receive(chunk, response.content_length)
+
+        try:
+            asyncio.run(send())
+        except aiohttp.ClientPayloadError as error:
+            raise StartupError(f"the proxy broke off, {when}; see its log, and run the command again") from error
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise StartupError(f"cannot reach the proxy at {self.address}: {one_line(error)}") from error
+
+    def _stranger(self, status: int, when: str) -> StartupError:
+        return StartupError(f"{self.address} did not answer as memoproxy does, {when}: status {status}")
+
+
+def root_of(url: str) -> str:
+    return url.rstrip("/").removesuffix("/v1")
 
 
 @contextmanager
-def connect(url: str | None, key: str | None, settings: Settings) -> Iterator[Connection]:
-    if address := url or data_folder.served_at(settings.storage.data_dir):
-        yield Connection(address.rstrip("/").removesuffix("/v1"), key)
+def connect(target: Target) -> Iterator[Connection]:
+    folder, key = target.settings.storage.data_dir, target.key
+    running = data_folder.served_at(folder)
+    if target.operator and not key:
+        if target.url and root_of(target.url) != running and not is_loopback(urlsplit(target.url).hostname or ""):
+            raise StartupError("the data folder's key is not sent to another machine; give its operator's with --key")
+        key = data_folder.operator_key(folder)
+    if address := target.url or running:
+        yield Connection(root_of(address), key, target.tenant)
     else:
         from proxy.app import create_app
         from proxy.server import in_background
         from proxy.services import open_services
 
         logging.getLogger("memoproxy").setLevel(logging.WARNING)
-        with open_services(settings, time.time) as services, in_background(create_app(services)) as started:
-            yield Connection(started, key)
+        with open_services(target.settings, time.time) as services, in_background(create_app(services)) as started:
+            yield Connection(started, key, target.tenant)

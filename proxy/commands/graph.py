@@ -4,15 +4,14 @@ import json
 from collections.abc import Mapping
 from urllib.parse import urlencode
 
-from proxy.commands.connection import connect
-from proxy.settings import Settings
+from proxy.commands.connection import Target, connect
 
 SECTIONS = ("structural", "temporal", "semantic")
 
 
-def stats(owner: Mapping[str, str | None], key: str | None, url: str | None, settings: Settings, as_json: bool) -> None:
+def stats(owner: Mapping[str, str | None], target: Target, as_json: bool) -> None:
     query = urlencode({name: value for name, value in owner.items() if value})
-    with connect(url, key, settings) as connection:
+    with connect(target) as connection:
         results = connection.ask(f"/api/graph/stats?{query}", None, "when asked for its graphs")
     if as_json:
         print(json.dumps({"results": results}, ensure_ascii=False))

@@ -6,22 +6,22 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from proxy.commands.connection import Connection, connect
+from proxy.commands.connection import Connection, Target, connect
 from proxy.commands.files import FORMATS, Files
+from proxy.commands.output import counted
 from proxy.errors import StartupError
 from proxy.protocols.base import Json
-from proxy.settings import Settings
 
 BATCH_DOCUMENTS, BATCH_CHARACTERS = 200, 100_000
 
 
-def ingest(paths: list[Path], owner: Json, key: str | None, url: str | None, settings: Settings) -> int:
+def ingest(paths: list[Path], owner: Json, target: Target) -> int:
     """Gives 1 if any file or line was skipped."""
     files, read, stored = Files(paths), 0, 0
     if not files.sizes:
         raise StartupError(f"found no file to ingest; it reads {', '.join(FORMATS)}")
     progress = tqdm(total=sum(files.sizes.values()), unit="B", unit_scale=True, disable=None)
-    with progress, connect(url, key, settings) as proxy:
+    with progress, connect(target) as proxy:
         for file, size in files.sizes.items():
             end = progress.n + size
             if (documents := files.documents(file)) is not None:
@@ -31,14 +31,10 @@ def ingest(paths: list[Path], owner: Json, key: str | None, url: str | None, set
                 read += 1
             progress.update(end - progress.n)
     others = f"; passed over {files.passed_over} of other formats" if files.passed_over else ""
-    print(f"Ingested {_count(stored, 'document')} from {_count(read, 'file')}{others}; skipped {files.skipped}.")
-    if not key and not settings.auth.keys:
+    print(f"Ingested {counted(stored, 'document')} from {counted(read, 'file')}{others}; skipped {files.skipped}.")
+    if target.is_anonymous:
         print("Only clients that send no key can recall them. To ingest for a key, set OPENAI_API_KEY.")
     return 1 if files.skipped else 0
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _send(proxy: Connection, owner: Json, file: Path, documents: list[Json]) -> Iterator[int]:

@@ -30,6 +30,10 @@ MOST_CHAOS = 0.5
 
 
 def read_text(file: Path, most_bytes: int | None = None) -> str:
+    return decode(read_bytes(file, most_bytes), file)
+
+
+def read_bytes(file: Path, most_bytes: int | None = None) -> bytes:
     """Plain or gzipped. The limit holds for what it unpacks to."""
     try:
         with file.open("rb") as raw:
@@ -39,6 +43,10 @@ def read_text(file: Path, most_bytes: int | None = None) -> str:
         raise StartupError(f"cannot read {file}: {getattr(error, 'strerror', None) or error}") from error
     if most_bytes and len(data) > most_bytes:
         raise StartupError(f"{file} is over {most_bytes >> 20} MiB; split it")
+    return data
+
+
+def decode(data: bytes, file: Path | str) -> str:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise StartupError(f"{file} is an Office file or a zip archive; save it as text, or save the sheet as CSV")
     readings = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=MOST_CHAOS)

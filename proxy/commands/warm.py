@@ -4,10 +4,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from proxy.commands.connection import Connection, connect
+from proxy.commands.connection import Connection, Target, connect
 from proxy.commands.tables import Table
 from proxy.protocols.base import Json
-from proxy.settings import Settings
 
 COLUMNS = {
     "question": ("questions", "prompt", "query", "q", "问题", "提问"),
@@ -16,13 +15,13 @@ COLUMNS = {
 BATCH = 50
 
 
-def warm(file: Path, request: Json, key: str | None, url: str | None, settings: Settings) -> int:
+def warm(file: Path, request: Json, target: Target) -> int:
     """Gives 1 if any row was skipped."""
     table = Table(file, COLUMNS)
-    with connect(url, key, settings) as proxy:
+    with connect(target) as proxy:
         loaded = _send(proxy, table, request)
     print(f"Loaded {loaded} answers for the model {request['model']}; skipped {table.skipped}.")
-    if not key and not settings.auth.keys:
+    if target.is_anonymous:
         print("They serve only clients that send no key. To load them for a key, set OPENAI_API_KEY.")
     return 1 if table.skipped else 0
 

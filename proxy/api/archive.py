@@ -1,0 +1,135 @@
+"""Exporting and importing. An archive goes by way of a file with no name, so that its size is not a body's."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from tempfile import TemporaryFile
+from typing import IO
+
+from fastapi import APIRouter, Request
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from graph_layer.importer import batches
+from graph_layer.model import Owner
+from proxy.api.access import Proxy, Tenant, TenantRoute
+from proxy.api.memories import DefaultUser, owner_of
+from proxy.archive import records
+from proxy.archive.exporting import Export
+from proxy.archive.importing import Import, Progress, steps
+from proxy.archive.records import EntryRecord, Section
+from proxy.controls import Name
+from proxy.errors import RequestError, invalid
+
+router = APIRouter(prefix="/api/archive", route_class=TenantRoute, tags=["memory"])
+
+MOST_BYTES, CHUNK = 2 * 2**30, 2**20
+REPORTS_EVERY = 0.1
+
+
+class JsonLines(StreamingResponse):
+    media_type = "application/x-ndjson"
+
+
+@router.get("", response_class=JsonLines, status_code=200)
+def export_archive(proxy: Proxy, tenant: Tenant, user_id: Name | None = None, space: Name | None = None) -> JsonLines:
+    """One owner's data, or else the tenant's."""
+    only = owner_of(tenant, user_id, space, None) if user_id or space else None
+    proxy.observer.save()
+    proxy.stages.graphs.settle()
+    proxy.stages.cache.capacity.settle()
+    with ExitStack() as stack:
+        file = stack.enter_context(TemporaryFile(dir=proxy.settings.storage.data_dir))
+        with proxy.memories.db.read():
+            file.writelines(records.write(Export(proxy, tenant).records(only)))
+        stack.pop_all()
+    return JsonLines(_chunks(file), headers={"Content-Length": str(file.tell())})
+
+
+@router.patch("", response_class=JsonLines, status_code=200, responses={200: {"model": Progress}})
+async def import_archive(
+    request: Request,
+    proxy: Proxy,
+    tenant: Tenant,
+    default: DefaultUser,
+    user_id: Name | None = None,
+    space: Name | None = None,
+) -> JsonLines:
+    """The body is an archive, which is checked whole before anything changes. Each line of the reply is the progress.
+
+    `user_id` or `space` gives its one owner another name.
+    """
+    named = owner_of(tenant, user_id, space, None) if user_id or space else None
+    with ExitStack() as stack:
+        file = stack.enter_context(TemporaryFile(dir=proxy.settings.storage.data_dir))
+        await _receive(request, file)
+        owners, renamed, total = await run_in_threadpool(_check, file, tenant, named, default)
+        stack.pop_all()
+    progress = Progress(total=total)
+    return JsonLines(_reports(_merge(file, Import(proxy, tenant, progress), owners, renamed), progress))
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        yield from iter(partial(file.read, CHUNK), b"")
+
+
+async def _receive(request: Request, file: IO[bytes]) -> None:
+    try:
+        async for chunk in request.stream():
+            if file.tell() + len(chunk) > MOST_BYTES:
+                message = f"body: is over {MOST_BYTES >> 30} GiB; export and import one owner at a time"
+                raise RequestError(413, "body_too_large", message, "body")
+            await run_in_threadpool(file.write, chunk)
+    except ClientDisconnect as error:
+        raise invalid("body", "the client left before sending all of it") from error
+
+
+def _check(file: IO[bytes], tenant: str, named: Owner | None, default: str | None) -> tuple[list[Owner], bool, int]:
+    """Whom each section joins, whether that is under another name, and the number of steps."""
+    file.seek(0)
+    found, total = [], 0
+    try:
+        for part in records.read(file):
+            found += [part.owner] if isinstance(part, Section) else []
+            total += steps(part)
+    except records.BrokenArchive as error:
+        raise invalid(None, str(error)) from error
+    if not named:
+        if not (default or all(each.name for each in found)):
+            raise invalid("user_id", "is required, since the file names no user")
+        return [Owner(tenant, each.name or default or "", each.kind) for each in found], False, total
+    field = "user_id" if named.kind == "user" else "space"
+    if len(found) > 1:
+        raise invalid(field, f"can rename one owner, and the file has {len(found)}")
+    if found and found[0].seal and found[0].kind != named.kind:
+        raise invalid(field, f"the file holds a {found[0].kind}, which cannot become a {named.kind}")
+    return [named], not found or found[0].name != named.name, total
+
+
+def _merge(file: IO[bytes], importing: Import, owners: list[Owner], renamed: bool) -> Iterator[None]:
+    with file:
+        file.seek(0)
+        waiting, entries = iter(owners), list[EntryRecord]()
+        for part in records.read(file):
+            if isinstance(part, Section):
+                yield from importing.add_section(part, next(waiting))
+            else:
+                entries.append(part)
+    for batch in batches(entries):
+        importing.add_entries(batch, renamed)
+        yield
+
+
+def _reports(work: Iterator[None], progress: Progress) -> Iterator[str]:
+    reported = 0.0
+    for _ in work:
+        # An empty report still lets other writers in, and lets a client that has left stop the work.
+        due = time.monotonic() - reported >= REPORTS_EVERY
+        reported = time.monotonic() if due else reported
+        yield progress.model_dump_json() + "\n" if due else ""
+    progress.finished = True
+    yield progress.model_dump_json() + "\n"

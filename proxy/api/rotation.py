@@ -1,0 +1,70 @@
+"""Moving a tenant to a rotated key."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, ConfigDict, StringConstraints
+from starlette.concurrency import run_in_threadpool
+
+from proxy.api.access import AnyTenantRoute, Proxy
+from proxy.errors import RequestError, invalid
+
+router = APIRouter(prefix="/api/tenants/rotate", route_class=AnyTenantRoute, tags=["operations"])
+
+Key = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^\s*[!-~]+\s*$")]
+
+
+class Rotation(BaseModel):
+    """The tenant is named by its id or by its present key. `force` is for a new key that has data of its own."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    tenant: str | None = None
+    old_key: Key | None = None
+    new_key: Key
+    force: bool = False
+
+
+class Rotated(BaseModel):
+    """`displaced` is the tenant that holds what the new key had, which only the operator can open from now on."""
+
+    tenant: str
+    memories: int
+    entries: int
+    displaced: str | None
+
+
+@router.post("")
+async def rotate(body: Rotation, request: Request, proxy: Proxy) -> Rotated:
+    """For the operator."""
+    if not proxy.identity.is_operator(request.state.headers):
+        raise RequestError(403, "operator_only", "Only the operator's key can move a tenant.", "Authorization")
+    if proxy.settings.auth.keys:
+        raise invalid(None, "with auth.keys, a tenant keeps its data: change its key there, and restart")
+    if bool(body.tenant) == bool(body.old_key):
+        raise invalid("tenant", "give either tenant or old_key")
+    tenant, store = body.tenant or _tenant_of(proxy, body.old_key or "", "old_key"), proxy.observer.tallies.store
+    former = _tenant_of(proxy, body.new_key, "new_key")
+    await run_in_threadpool(proxy.observer.save)
+    if tenant not in await run_in_threadpool(store.tenants):
+        raise invalid(
+            "tenant" if body.tenant else "old_key", "it has no data here; `memoproxy tenants` lists those that do"
+        )
+    moving, own = [await run_in_threadpool(store.sizes, each) for each in (tenant, former)]
+    displaces = former != tenant and bool(own["memories"] or own["entries"])
+    if displaces and not body.force:
+        held = f"{own['memories']} memories and {own['entries']} cache entries"
+        raise RequestError(409, "key_in_use", f"new_key: it has {held} already; --force sets them aside", "new_key")
+    if former != tenant:
+        empty = await run_in_threadpool(proxy.identity.move, tenant, body.new_key)
+        await proxy.credentials.hand_over({empty: tenant, tenant: former})
+    return Rotated(
+        tenant=tenant, memories=moving["memories"], entries=moving["entries"], displaced=former if displaces else None
+    )
+
+
+def _tenant_of(proxy: Proxy, key: str, field: str) -> str:
+    try:
+        return proxy.identity.tenant({"api-key": key})
+    except RequestError as error:
+        raise invalid(field, "should be an app's key, not the operator's") from error

@@ -1,0 +1,85 @@
+"""Turns what the store holds into records."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+
+from graph_layer.model import Owner
+from proxy.archive.records import EntryRecord, MemoryRecord, OwnerRecord, Record, TombstoneRecord
+from proxy.archive.seals import Seals
+from proxy.backends.sql.archives import IMPORTED, SqlArchives
+from proxy.services import Services
+
+
+class Export:
+    def __init__(self, proxy: Services, tenant: str) -> None:
+        self._tenant = tenant
+        self._now = proxy.stages.clock()
+        self._store = proxy.memories
+        self._rows = SqlArchives(proxy.vectors)
+        self._seals = Seals(proxy.memories.db.secret)
+
+    def records(self, only: Owner | None) -> Iterator[Record]:
+        """Within one read of the database, so that they agree with each other."""
+        owners = self._rows.owners(self._tenant)
+        spaces = {each.id: each.name for each in owners if each.kind == "space"}
+        for owner in (each for each in owners if only in (None, each)):
+            yield OwnerRecord(
+                kind=owner.kind,
+                name=owner.name,
+                portrait=self._store.shows_portrait(owner.id),
+                version=self._store.version(owner.id),
+                seal=self._seals.of_owner(owner),
+            )
+            yield from self._memories(owner, spaces)
+            for key, deleted_at in self._rows.tombstones(owner.id).items():
+                if not key.startswith(IMPORTED):
+                    yield TombstoneRecord(digest=key, deleted_at=deleted_at)
+        if only is None or only.kind == "user":
+            yield from self._entries(only.name if only else None)
+
+    def _memories(self, owner: Owner, spaces: Mapping[str, str]) -> Iterator[MemoryRecord]:
+        nodes = self._store.nodes_since(owner.id, None).present
+        identities, queued = self._rows.identities(owner.id), self._rows.queued(owner.id)
+        sources, holders = self._provenance(nodes)
+        for key, node in nodes.items():
+            own, borrowed = [], defaultdict[str, list[str]](list)
+            for source in sorted(sources[key] - {owner.id, key}):
+                if source in spaces:
+                    borrowed.setdefault(spaces[source], [])
+                elif (holder := holders.get(source, owner.id)) == owner.id:
+                    own.append(source)
+                elif holder in spaces:
+                    borrowed[spaces[holder]].append(source)
+            record = MemoryRecord.model_construct(
+                memory=node.memory,
+                usage=node.usage,
+                edges=list(node.edges),
+                identity=identities[key],
+                derived_from=own,
+                borrowed=dict(borrowed),
+                queued=queued[key],
+            )
+            record.seal = self._seals.of_memory(owner, record)
+            yield record
+
+    def _provenance(self, ids: Collection[str]) -> tuple[dict[str, set[str]], dict[str, str]]:
+        """Each one's sources, and the owners of those. An evicted source passes its own sources on."""
+        direct, holders = self._rows.sources(ids), dict[str, str]()
+        through, latest = dict[str, list[str]](), direct
+        while unseen := {each for listed in latest.values() for each in listed} - holders.keys() - through.keys():
+            holders |= self._rows.holders(unseen)
+            latest = self._rows.sources(gone := unseen - holders.keys())
+            through |= {each: latest[each] for each in gone}
+        sources = {key: set(direct[key]) for key in ids}
+        for found in sources.values():
+            while more := {each for source in found for each in through.get(source, ())} - found:
+                found |= more
+        return sources, holders
+
+    def _entries(self, user: str | None) -> Iterator[EntryRecord]:
+        rows = self._rows.entries(self._tenant, user, self._now)
+        sources = self._rows.sources([row["id"] for row in rows])
+        for row in rows:
+            record = EntryRecord(entry=row, derived_from=sorted(sources[row["id"]]), seal="")
+            record.seal = self._seals.of_entry(self._tenant, record)
+            yield record

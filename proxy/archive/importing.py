@@ -1,0 +1,213 @@
+"""Merges an archive into a tenant, a short transaction at a time. One that was interrupted can be run again."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from cache_policies.language import storable
+from graph_layer.evolution.relations import timeline
+from graph_layer.importer import batches
+from graph_layer.model import Basis, Edge, Memory, Message, Node, Owner
+from graph_layer.store import UPKEEP
+from graph_layer.writer import remembered
+from proxy.archive.matching import DERIVED, Matching
+from proxy.archive.records import EntryRecord, MemoryRecord, Section
+from proxy.archive.seals import Seals, holds
+from proxy.backends.sql.archives import IMPORTED, SqlArchives
+from proxy.services import Services
+from proxy.worker import embed_waiting
+
+TOMBSTONES_AT_ONCE = 1_000
+
+
+class Progress(BaseModel):
+    """`done` of `total` steps. Of the memories, `known` were here already and `deleted` had been deleted here."""
+
+    done: int = 0
+    total: int = 0
+    finished: bool = False
+    owners: int = 0
+    added: int = 0
+    known: int = 0
+    deleted: int = 0
+    evicted: int = 0
+    entries: int = 0
+    entries_left_out: int = 0
+    tombstones_left_out: int = 0
+
+
+def steps(part: Section | EntryRecord) -> int:
+    """A memory is stored, and then embedded."""
+    if isinstance(part, EntryRecord):
+        return 1
+    return 2 * len(part.memories) + sum(len(each.messages) for each in part.conversations)
+
+
+class Import:
+    def __init__(self, proxy: Services, tenant: str, progress: Progress) -> None:
+        self._proxy, self._tenant, self._progress = proxy, tenant, progress
+        self._store, self._now = proxy.memories, proxy.stages.clock()
+        self._rows, self._seals = SqlArchives(proxy.vectors), Seals(proxy.memories.db.secret)
+        self._rated_bad = self._rows.last_rated_bad(tenant)
+        self._spaces: dict[Owner, dict[str, str]] = {}
+        self._restored: dict[tuple[str, int], int] = {}
+        """For an owner who is now just as they were at some version: today's number for it."""
+
+    def add_section(self, section: Section, owner: Owner) -> Iterator[None]:
+        """Yields after each transaction."""
+        progress, end = self._progress, self._progress.done + steps(section)
+        matching = Matching(section, owner, self._store, self._rows, self._seals)
+        progress.owners += 1
+        progress.known += matching.known
+        progress.deleted += matching.deleted
+        if not section.owner.portrait and not matching.held:
+            self._proxy.catalogue.show_portrait(owner, False)
+        if matching.new:
+            yield from self._add_memories(section, owner, matching)
+        if not matching.is_origin:
+            progress.tombstones_left_out += len(section.tombstones)
+        for batch in batches(section.tombstones if matching.is_origin else (), TOMBSTONES_AT_ONCE):
+            self._rows.add_tombstones(owner.id, {each.digest: each.deleted_at for each in batch})
+            yield
+        yield from self._add_conversations(section, owner)
+        while embed_waiting(self._proxy.vectors, self._proxy.stages.embedder, owner.id):
+            progress.done = max(progress.done, end - self._rows.unembedded(owner.id))
+            yield
+        before = len(self._rows.identities(owner.id))
+        self._proxy.upkeep.trim(owner)
+        progress.evicted += max(before - len(self._rows.identities(owner.id)), 0)
+        progress.done = end
+        if owner.kind == "space":
+            self._spaces[owner] = matching.ids
+
+    def add_entries(self, records: Sequence[EntryRecord], renamed: bool) -> None:
+        with self._store.db.write():
+            for record in records:
+                if renamed or not self._is_valid(record):
+                    self._progress.entries_left_out += 1
+                    continue
+                basis = record.entry["basis"] and Basis.load(record.entry["basis"])
+                versions = (
+                    {key: self._restored.get((key, at), at) for key, at in basis.versions.items()} if basis else {}
+                )
+                row = record.entry | {"basis": basis and replace(basis, versions=versions).dump()}
+                self._progress.entries += self._rows.add_entry(row, record.derived_from)
+        self._progress.done += len(records)
+
+    def _is_valid(self, record: EntryRecord) -> bool:
+        """A scope is a hash of the tenant and the user, so an entry can only go back to where it came from."""
+        if not holds(record.seal, self._seals.of_entry(self._tenant, record)):
+            return False
+        row, sources = record.entry, record.derived_from
+        may_be_bad = self._rated_bad is not None and self._rated_bad >= row["stored_at"]
+        unsaid = self._store.deleted(Owner(self._tenant, row["user"] or "").id, [row["question"]])
+        lost_a_source = len(self._rows.holders(sources)) < len(sources)
+        return row["expires_at"] > self._now and not (may_be_bad or unsaid or lost_a_source)
+
+    def _add_memories(self, section: Section, owner: Owner, matching: Matching) -> Iterator[None]:
+        store, last_entry = self._store, self._rows.last_entry()
+        told = sorted({each.memory.stated for each in matching.new} - {0})
+        with store.transaction(owner):
+            first = store.version(owner.id)
+            self._rows.raise_version(owner.id, len(told))
+        versions = {0: 0} | {stated: first + rank for rank, stated in enumerate(told, 1)}
+        links = defaultdict[str, list[tuple[str, Edge]]](list)
+        for record in section.memories:
+            for edge in (each for each in matching.edges(record) if ":" not in each.target):
+                for end in (source := matching.id(record.memory.id), edge.target):
+                    links[end].append((source, edge))
+
+        def add(batch: Sequence[tuple[MemoryRecord, Memory]]) -> None:
+            with store.transaction(owner):
+                for record, memory in batch:
+                    self._add(owner, record, replace(memory, stated=versions[memory.stated]), matching)
+                # Of these, the store takes the ones that have both their ends by now.
+                store.link(owner.id, [link for _, memory in batch for link in links[memory.id]])
+                marks = {IMPORTED + memory.id: self._now for _, memory in batch if memory.kind in DERIVED}
+                self._rows.add_tombstones(owner.id, marks)
+                store.raise_version(owner.id)
+            self._progress.done += len(batch)
+
+        new = [(each, matching.memory(each.memory)) for each in matching.new]
+        yield from map(add, batches(each for each in new if not each[1].outline))
+        # A summary knows its quotations by their order in the store, which they have only now.
+        here = {memory.id: memory.order for memory, _ in store.usage(owner.id)}
+        orders = sorted((each.memory.order, here.get(matching.id(each.memory.id), 0)) for each in section.memories)
+        orders = [each for each in orders if each[1]]
+        yield from map(add, batches((record, _reordered(memory, orders)) for record, memory in new if memory.outline))
+        for batch in batches(memory.id for _, memory in new if memory.outline or len(memory.sources) > 1):
+            self._rows.reload(owner.id, batch)
+            yield
+        if matching.held or matching.deleted:
+            yield from self._reconcile(section, owner, matching)
+        elif matching.is_origin:
+            self._restored[owner.id, section.owner.version] = store.version(owner.id)
+        # An answer that was made meanwhile has seen only a part.
+        self._rows.drop_entries(owner, last_entry)
+
+    def _add(self, owner: Owner, record: MemoryRecord, memory: Memory, matching: Matching) -> None:
+        # Another import, or a chat, may have been quicker.
+        if self._store.get(owner.id, [memory.id]):
+            return
+        identity = memory.id if self._store.by_identity(owner.id, known := matching.identity(record)) else known
+        sources = {*matching.all(record.derived_from), *([owner.id] if owner.kind == "space" else [])}
+        for name, ids in record.borrowed.items():
+            space = Owner(self._tenant, name, "space")
+            held, paired = self._store.get(space.id, ids), self._spaces.get(space, {})
+            sources |= {key if key in held else paired.get(key) or self._seals.local_id(space, key) for key in ids}
+            sources.add(space.id)
+        hubs = tuple(each for each in matching.edges(record) if ":" in each.target)
+        self._store.add(owner.id, Node(memory, hubs, record.usage), identity, (), sources - {memory.id})
+        for kind in record.queued:
+            self._store.jobs.add(owner.id, kind, [memory.id], self._now)
+        self._progress.added += 1
+
+    def _reconcile(self, section: Section, owner: Owner, matching: Matching) -> Iterator[None]:
+        """With what the owner had: facts gain sources and take their places in time, and summaries are extended."""
+        store, new = self._store, {matching.id(each.memory.id) for each in matching.new}
+        facts = [matching.memory(each.memory) for each in section.memories if each.memory.claim]
+        for fact in (each for each in facts if each.id in matching.held and new.intersection(each.sources)):
+            with store.transaction(owner):
+                for held in store.get(owner.id, [fact.id]).values():
+                    sources = tuple(dict.fromkeys((*held.sources, *filter(new.__contains__, fact.sources))))
+                    first, last = min(held.first_said, fact.first_said), max(held.created_at, fact.created_at)
+                    store.update(owner.id, replace(held, sources=sources, first_at=first, created_at=last), (), sources)
+            yield
+        for fact in {tuple(timeline(each.name, each.fact)): each for each in facts}.values():
+            with store.transaction(owner):
+                self._proxy.upkeep.facts.resettle(owner.id, fact)
+                store.raise_version(owner.id)
+            yield
+        for batch in batches(matching.id(each.memory.id) for each in matching.new if each.memory.is_statement):
+            with store.transaction(owner):
+                store.jobs.add(owner.id, UPKEEP, store.get(owner.id, batch), self._now)
+            yield
+
+    def _add_conversations(self, section: Section, owner: Owner) -> Iterator[None]:
+        importer, progress = self._proxy.importer, self._progress
+        for conversation in section.conversations:
+            said = (Message(e.role, remembered(storable(e.text)), None, e.created_at) for e in conversation.messages)
+            messages = [each for each in said if each.text]
+            new, deleted = importer.unseen(owner, messages, conversation.reported)
+            progress.deleted += deleted
+            progress.known += len(messages) - len(new) - deleted
+            progress.done += len(conversation.messages) - len(new)
+            for batch in batches(new):
+                importer.add_messages(owner, conversation.id, batch, conversation.reported)
+                progress.added += len(batch)
+                progress.done += len(batch)
+                yield
+
+
+def _reordered(summary: Memory, orders: Sequence[tuple[int, int]]) -> Memory:
+    """`orders` has each memory's order in the file and here, ascending."""
+
+    def here(order: int) -> int:
+        at = bisect_right(orders, order, key=lambda each: each[0])
+        return orders[at - 1][1] if at else 0
+
+    quotes = tuple(replace(each, order=here(each.order)) for each in summary.summary.quotes)
+    return replace(summary, outline=replace(summary.summary, quotes=quotes, covers=here(summary.summary.covers)))

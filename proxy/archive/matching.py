@@ -1,0 +1,131 @@
+"""Decides what each memory of an archive is for the owner that it joins. It writes nothing."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from itertools import product
+
+from cache_policies.language import storable
+from graph_layer.model import Edge, Memory, Message, Owner
+from graph_layer.writer import identity_of
+from proxy.archive.records import CONVERSATION, MemoryRecord, Section
+from proxy.archive.seals import Seals, holds
+from proxy.backends.sql.archives import IMPORTED, SqlArchives
+from proxy.backends.sql.memories import SqlMemories
+
+DERIVED = ("fact", "summary")
+
+
+class Matching:
+    """What the owner holds wins over the file, and what the owner has deleted or edited does not come back."""
+
+    def __init__(self, section: Section, owner: Owner, store: SqlMemories, rows: SqlArchives, seals: Seals) -> None:
+        self._owner, self._seals, self._records = owner, seals, section.memories
+        self.held = {memory.id: memory for memory, _ in store.usage(owner.id)}
+        self.is_origin = holds(section.owner.seal, seals.of_owner(owner))
+        self.ids = {
+            key: key
+            for each in self._records
+            if holds(each.seal, seals.of_memory(owner, each))
+            for key in (each.memory.id, *each.derived_from)
+        }
+        self._pair({identity: key for key, identity in rows.identities(owner.id).items()})
+        missing = [each for each in self._records if self.id(each.memory.id) not in self.held]
+        self.known = len(self._records) - len(missing)
+        gone = self._gone(missing, store.deleted(owner.id, {each.memory.text for each in self._records}))
+        # A fact or a summary leaves no tombstone. One that was here, and whose sources are not new, was deleted.
+        uncleared, marks = (
+            self.is_origin and store.cleared(owner.id) <= section.owner.version,
+            rows.tombstones(owner.id),
+        )
+        arriving = {each.memory.id for each in missing} - gone
+        gone |= {
+            each.memory.id
+            for each in missing
+            if each.memory.kind in DERIVED
+            and (uncleared or IMPORTED + self.id(each.memory.id) in marks)
+            and arriving.isdisjoint(each.memory.sources)
+        }
+        self.new = [each for each in missing if each.memory.id not in gone]
+        self.deleted = len(missing) - len(self.new)
+
+    def id(self, foreign: str) -> str:
+        return self.ids.get(foreign) or self._seals.local_id(self._owner, foreign)
+
+    def all(self, foreign: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(self.id, foreign)))
+
+    def memory(self, memory: Memory) -> Memory:
+        """With every id in it as it is here."""
+        if outline := memory.outline:
+            quotes = tuple(replace(each, source=self.id(each.source)) for each in outline.quotes)
+            outline = replace(outline, quotes=quotes, parts=self.all(outline.parts))
+        return replace(
+            memory,
+            id=self.id(memory.id),
+            text=storable(memory.text),
+            conversation=self.id(memory.conversation) if memory.kind == "document" else memory.conversation,
+            sources=self.all(each for each in memory.sources if each != memory.id),
+            replaced_by=memory.replaced_by and self.id(memory.replaced_by),
+            outline=outline,
+        )
+
+    def edges(self, record: MemoryRecord) -> list[Edge]:
+        memory, edges = record.memory, {}
+        for edge in (each for each in record.edges if each.target != memory.id):
+            target = edge.target if ":" in edge.target else self.id(edge.target)
+            if memory.kind == "document" and target == CONVERSATION + memory.conversation:
+                target = CONVERSATION + self.id(memory.conversation)
+            edges[edge.kind, target] = replace(edge, target=target)
+        return list(edges.values())
+
+    def identity(self, record: MemoryRecord) -> str:
+        """By which it is known if it is said or posted again. A reply's is made from its question's id."""
+        memory = record.memory
+        if memory.kind == "document":
+            return f"{self.id(memory.conversation)}.{record.identity.rpartition('.')[2]}"
+        questions = [each.target for each in record.edges if each.kind == "answers"]
+        for said_at, question in product((None, memory.first_said), (None, *questions)):
+            message = Message(memory.role, memory.text, memory.name, said_at)
+            if identity_of(message, question) == record.identity:
+                return identity_of(message, question and self.id(question))
+        return self.id(memory.id)
+
+    def _pair(self, by_identity: dict[str, str]) -> None:
+        """Finds those that are held under other ids, as after a way there and back, or when both places were told."""
+        taken = {self.id(each.memory.id) for each in self._records}
+        free = {key: memory for key, memory in self.held.items() if key not in taken}
+        alike = defaultdict(list)
+        for memory in free.values():
+            for likeness in _likenesses(memory):
+                alike[likeness].append(memory.id)
+        for record in (each for each in self._records if self.id(each.memory.id) not in self.held):
+            memory = record.memory
+            similar = (key for each in _likenesses(memory) for key in alike[each] if key in free)
+            if twin := by_identity.get(self.identity(record)) or next(similar, None):
+                self.ids[memory.id] = twin
+                free.pop(twin, None)
+                if memory.kind == "document" == self.held[twin].kind:
+                    self.ids[memory.conversation] = self.held[twin].conversation
+
+    def _gone(self, missing: list[MemoryRecord], deleted: set[str]) -> set[str]:
+        """Those whose words were deleted or edited here, and the missing ones that came from them."""
+        derived = defaultdict(list)
+        for record in missing:
+            for source in (*record.derived_from, *record.memory.sources):
+                derived[source].append(record.memory.id)
+        said = [each.memory for each in self._records if each.memory.kind not in DERIVED]
+        held = {each.id: self.held.get(self.id(each.id)) for each in said}
+        gone = {each.id for each in said if (own.text != each.text if (own := held[each.id]) else each.text in deleted)}
+        latest = gone
+        while latest := {each for source in latest for each in derived[source]} - gone:
+            gone |= latest
+        return gone
+
+
+def _likenesses(memory: Memory) -> list[Hashable]:
+    """Two memories that share one of these are the same."""
+    if memory.outline:
+        return [(memory.outline.level, memory.outline.key)]
+    words = (memory.kind, memory.role, memory.name, memory.text)
+    return [(words, memory.first_said), *([words] if memory.claim and memory.current else [])]

@@ -1,0 +1,207 @@
+"""An archive's lines. They hold `Memory`, `Edge` and `Usage` as they are: renaming a field needs a new `VERSION`."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+
+from cache_policies.eviction import Usage
+from graph_layer.evolution.relations import relations
+from graph_layer.model import ENTITY, TOPIC, Edge, Memory
+from proxy.controls import Name
+
+VERSION = 1
+CONVERSATION = "conversation:"
+# The years 2 to 9998, which is what a date can show.
+EARLIEST, LATEST = -62_104_060_800, 253_370_764_800
+
+Moment = Annotated[float, Field(ge=EARLIEST, le=LATEST)]
+
+
+class BrokenArchive(ValueError):
+    """Says where, and why."""
+
+
+class Line(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    def dump(self) -> bytes:
+        """In ASCII, which survives any editor's encoding."""
+        fields = self.model_dump(mode="json", exclude_defaults=True)
+        return json.dumps({"type": vars(self)["type"]} | fields, separators=(",", ":")).encode() + b"\n"
+
+
+class Header(Line):
+    type: Literal["memoproxy"] = "memoproxy"
+    version: int
+
+
+class OwnerRecord(Line):
+    """The lines up to the next owner are this one's. With no name, it is whoever a chat that names no user would be."""
+
+    type: Literal["owner"] = "owner"
+    kind: Literal["user", "space"]
+    name: Name | None = None
+    portrait: bool = True
+    version: int = 0
+    seal: str = ""
+
+
+class MemoryRecord(Line):
+    type: Literal["memory"] = "memory"
+    memory: Memory
+    usage: Usage
+    edges: list[Edge] = []
+    identity: str = ""
+    derived_from: list[str] = []
+    borrowed: dict[Name, list[str]] = {}
+    """What it came from in other spaces, by their names."""
+    queued: list[Literal["upkeep", "learn", "reflect"]] = []
+    seal: str = ""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        memory, usage, hubs = self.memory, self.usage, (CONVERSATION, ENTITY, TOPIC)
+        quotes = memory.outline.quotes if memory.outline else ()
+        numbers = [memory.created_at, memory.first_at, memory.until, usage.created_at, usage.used_at]
+        numbers += [each for edge in self.edges for each in (edge.used_at, edge.fades_at)]
+        numbers += [each for quote in quotes for each in (quote.said_at, quote.worth)]
+        amounts = [memory.weight, memory.stated, usage.uses, usage.importance, *(edge.weight for edge in self.edges)]
+        problems = {
+            "a time is out of range": any(each and not EARLIEST <= each <= LATEST for each in numbers),
+            "a weight or a count is out of range": not all(0 <= each <= LATEST for each in amounts),
+            "its text is empty": not memory.text,
+            "a fact, and only a fact, has a claim": (memory.kind == "fact") != bool(memory.claim),
+            "a summary, and only a summary, has an outline": (memory.kind == "summary") != bool(memory.outline),
+            "its claim's relation is unknown": memory.claim and memory.claim.relation not in relations(),
+            "an edge's target is unknown": any(":" in e.target and not e.target.startswith(hubs) for e in self.edges),
+        }
+        for problem in filter(problems.get, problems):
+            raise ValueError(problem)
+        return self
+
+
+class TombstoneRecord(Line):
+    type: Literal["tombstone"] = "tombstone"
+    digest: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+    deleted_at: Moment
+
+
+class Said(Line):
+    role: Literal["user", "assistant"]
+    text: str
+    created_at: Moment | None = None
+
+
+class ConversationRecord(Line):
+    """From another program, and so still to be read for facts."""
+
+    type: Literal["conversation"] = "conversation"
+    id: Name
+    messages: list[Said]
+    reported: bool = False
+    """They are statements about the user, such as "Lives in Porto", and not the user's own words."""
+
+
+class EntryRecord(Line):
+    type: Literal["entry"] = "entry"
+    entry: dict[str, Any]
+    derived_from: list[str] = []
+    seal: str
+
+
+class End(Line):
+    """Without it, the file was cut short."""
+
+    type: Literal["end"] = "end"
+    records: int
+
+
+Record = OwnerRecord | MemoryRecord | TombstoneRecord | ConversationRecord | EntryRecord
+_LINE = TypeAdapter[Header | Record | End](Annotated[Header | Record | End, Field(discriminator="type")])
+
+
+@dataclass
+class Section:
+    """One owner's part of an archive."""
+
+    owner: OwnerRecord
+    memories: list[MemoryRecord] = field(default_factory=list)
+    tombstones: list[TombstoneRecord] = field(default_factory=list)
+    conversations: list[ConversationRecord] = field(default_factory=list)
+
+
+def write(records: Iterable[Record]) -> Iterator[bytes]:
+    yield Header(version=VERSION).dump()
+    count = 0
+    for record in records:
+        count += 1
+        yield record.dump()
+    yield End(records=count).dump()
+
+
+def read(lines: Iterable[bytes]) -> Iterator[Section | EntryRecord]:
+    """Each section once it is complete. Entries come after them all."""
+    section, ids = None, set[str]()
+    for number, record in _records(lines):
+        if isinstance(record, OwnerRecord | EntryRecord) and section:
+            yield section
+        match record:
+            case OwnerRecord():
+                section, ids = Section(record), set()
+            case EntryRecord():
+                section = None
+                yield record
+            case _ if section is None:
+                raise BrokenArchive(f"line {number}: a {record.type} should follow its owner")
+            case MemoryRecord() if record.memory.id in ids:
+                raise BrokenArchive(f"line {number}: an earlier memory has the same id")
+            case MemoryRecord():
+                ids.add(record.memory.id)
+                section.memories.append(record)
+            case TombstoneRecord():
+                section.tombstones.append(record)
+            case ConversationRecord():
+                section.conversations.append(record)
+    if section:
+        yield section
+
+
+def cause(error: ValidationError, skipped: int = 0) -> str:
+    """The first problem, after the path to its field."""
+    first = error.errors()[0]
+    path, problem = ".".join(map(str, first["loc"][skipped:])), first["msg"].removeprefix("Value error, ")
+    return f"{path}: {problem}" if path else problem
+
+
+def _records(lines: Iterable[bytes]) -> Iterator[tuple[int, Record]]:
+    number, count, begun, ended = 0, 0, False, False
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            record = _LINE.validate_json(line.strip())
+        except ValidationError as error:
+            raise BrokenArchive(f"line {number}: {cause(error, 1).replace('line 1 column', 'column')}") from error
+        if ended:
+            raise BrokenArchive(f"line {number}: it comes after the end; import joined archives one at a time")
+        if begun == isinstance(record, Header):
+            raise BrokenArchive(f"line {number}: an archive has one header, on its first line")
+        match record:
+            case Header(version=version) if version != VERSION:
+                raise BrokenArchive(
+                    f"line {number}: its format is version {version}, and this memoproxy reads {VERSION}"
+                )
+            case Header():
+                begun = True
+            case End(records=written) if written != count:
+                raise BrokenArchive(f"line {number}: {written} records were written, and the file has {count}")
+            case End():
+                ended = True
+            case _:
+                count += 1
+                yield number, record
+    if not ended:
+        raise BrokenArchive(f"line {number}: the archive is cut short")

@@ -1,0 +1,99 @@
+"""What an export reads and an import writes, beyond `MemoryStore`."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import func, select
+
+from graph_layer.model import Owner
+from proxy.backends.sql import change_log, items
+from proxy.backends.sql.database import Database
+from proxy.backends.sql.schema import entries, jobs, memories, owners, provenance, tombstones
+from proxy.backends.sql.vectors import EMBED, SqlVectors
+
+# Among an owner's tombstones, before the id of a fact or a summary that an import has stored.
+IMPORTED = "imported:"
+
+
+class SqlArchives:
+    def __init__(self, vectors: SqlVectors) -> None:
+        self._db: Database = vectors.db
+        self._vectors = vectors
+
+    def owners(self, tenant: str) -> list[Owner]:
+        """Spaces first, since users' replies come from them."""
+        rows = self._db.rows(owners.select().filter_by(tenant=tenant).order_by(owners.c.kind, owners.c.name))
+        return [Owner(tenant, row.name, row.kind) for row in rows]
+
+    def identities(self, owner: str) -> dict[str, str]:
+        return dict(self._db.rows(select(memories.c.id, memories.c.identity).filter_by(owner=owner)))
+
+    def holders(self, ids: Collection[str]) -> dict[str, str]:
+        """The owner of each of these that is a memory now."""
+        return dict(self._db.rows_in(select(memories.c.id, memories.c.owner), memories.c.id, ids))
+
+    def sources(self, ids: Collection[str]) -> defaultdict[str, list[str]]:
+        query = select(provenance.c.derived, provenance.c.source)
+        return _grouped(self._db.rows_in(query, provenance.c.derived, ids))
+
+    def queued(self, owner: str) -> defaultdict[str, list[Any]]:
+        return _grouped(self._db.rows(select(jobs.c.item, jobs.c.kind).filter_by(owner=owner)))
+
+    def unembedded(self, owner: str) -> int:
+        waiting = jobs.join(memories, (memories.c.id == jobs.c.item) & (jobs.c.kind == EMBED))
+        return int(self._db.value(select(func.count()).select_from(waiting).where(memories.c.owner == owner)))
+
+    def tombstones(self, owner: str) -> dict[str, float]:
+        return dict(self._db.rows(select(*tombstones.c["text_digest", "deleted_at"]).filter_by(owner=owner)))
+
+    def add_tombstones(self, owner: str, times: Mapping[str, float]) -> None:
+        with self._db.write():
+            self._db.run_in(tombstones.delete().filter_by(owner=owner), tombstones.c.text_digest, times)
+            self._db.insert(
+                tombstones, [{"owner": owner, "text_digest": k, "deleted_at": at} for k, at in times.items()]
+            )
+
+    def last_rated_bad(self, tenant: str) -> float | None:
+        return max(self.tombstones(f"rated:{tenant}").values(), default=None)
+
+    def raise_version(self, owner: str, by: int) -> None:
+        self._db.run(owners.update().filter_by(id=owner).values(version=owners.c.version + by))
+
+    def reload(self, owner: str, ids: Collection[str]) -> None:
+        """Has the graph in RAM read these again."""
+        change_log.log(self._db, "memory", [(each, owner) for each in ids])
+
+    def entries(self, tenant: str, user: str | None, now: float) -> list[dict[str, Any]]:
+        """With no user, all the tenant's."""
+        query = select(*(each for each in entries.c if each is not entries.c.position)).filter_by(tenant=tenant)
+        query = query.filter_by(user=user) if user else query
+        return [
+            row._asdict() for row in self._db.rows(query.where(entries.c.expires_at > now).order_by(entries.c.position))
+        ]
+
+    def add_entry(self, row: Mapping[str, Any], sources: Collection[str]) -> bool:
+        """Unless its question has an answer already."""
+        if self._db.rows(select(entries.c.id).where((entries.c.key == row["key"]) | (entries.c.id == row["id"]))):
+            return False
+        self._db.insert(entries, [row])
+        change_log.log(self._db, "entry", [(row["key"], "")])
+        items.derive(self._db, row["id"], sources)
+        if row["question"]:
+            self._vectors.add(row["id"], row["scope"], [])
+        return True
+
+    def last_entry(self) -> int:
+        return self._db.value(select(func.max(entries.c.position))) or 0
+
+    def drop_entries(self, owner: Owner, after: int) -> None:
+        """Those that were made since, with this owner's memory."""
+        read = entries.c.basis.contains(owner.id)
+        items.remove_entries_where(self._db, entries.c.tenant == owner.tenant, entries.c.position > after, read)
+
+
+def _grouped(pairs: Iterable[Sequence[str]]) -> defaultdict[str, list[str]]:
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups

@@ -1,0 +1,55 @@
+"""Copies and checks the database file from outside the proxy, which may be writing to it."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from proxy.backends.sql.schema import REVISION
+from proxy.errors import StartupError, one_line
+
+PAGES_AT_ONCE = 4_096
+
+
+@dataclass(frozen=True)
+class Contents:
+    revision: str
+    memories: int
+    entries: int
+
+
+def copy(source: Path, target: Path, progress: Callable[[int, int], object]) -> None:
+    """As it is at one moment. `progress` is told how many pages are done, and of how many."""
+    with _reading(source, at_rest=False) as live, closing(sqlite3.connect(target, isolation_level=None)) as snapshot:
+        live.backup(snapshot, pages=PAGES_AT_ONCE, progress=lambda _, left, total: progress(total - left, total))
+        snapshot.execute("PRAGMA journal_mode = DELETE")
+        # Without this note, a start builds the vector index afresh.
+        snapshot.execute("DELETE FROM meta WHERE key = 'milvus'")
+
+
+def examine(file: Path) -> Contents:
+    """Raises unless it is sound, and in a format that this version can open. It leaves no file behind."""
+    with _reading(file, at_rest=not Path(f"{file}-wal").exists()) as db:
+        if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(verdict)
+        revision, memories, entries = db.execute(
+            "SELECT (SELECT version_num FROM alembic_version),"
+            " (SELECT count(*) FROM memories), (SELECT count(*) FROM entries)"
+        ).fetchone()
+    if not (str(revision).isdigit() and int(revision) <= int(REVISION)):
+        raise StartupError(f"the database was written by a newer memoproxy (format {revision})")
+    return Contents(revision, memories, entries)
+
+
+@contextmanager
+def _reading(file: Path, at_rest: bool) -> Iterator[sqlite3.Connection]:
+    address = f"{file.absolute().as_uri()}?mode=ro{'&immutable=1' if at_rest else ''}"
+    try:
+        with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as db:
+            # An open read keeps its snapshot. Without one, each write would start a copy again.
+            db.execute("BEGIN")
+            db.execute("SELECT count(*) FROM sqlite_master").fetchone()
+            yield db
+    except sqlite3.Error as error:
+        raise StartupError(f"the database cannot be read: {one_line(error)}") from error

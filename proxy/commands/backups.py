@@ -1,0 +1,91 @@
+"""`memoproxy backup` and `restore`. A backup is a zip archive of the database and the operator's key."""
+
+import os
+import shutil
+import time
+import zipfile
+import zlib
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import IO
+
+from tqdm import tqdm
+
+from proxy import data_folder
+from proxy.backends.sql import backups
+from proxy.commands.output import counted, print_json, replacing
+from proxy.data_folder import DATABASE, MILVUS, OPERATOR_KEY
+from proxy.errors import StartupError, one_line
+
+KEPT = (OPERATOR_KEY, DATABASE)
+# A log that stayed beside another database would be played into it.
+REPLACED = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", OPERATOR_KEY, MILVUS)
+
+
+def backup(folder: Path, file: Path, as_json: bool) -> None:
+    if not os.path.isfile(folder / DATABASE):  # noqa: PTH113, since `Path.is_file` raises where it may not look
+        raise StartupError(f"{folder} has no database that you can read; give the proxy's folder with --data-dir")
+    data_folder.refuse_own_files(folder, file)
+    key = data_folder.operator_key(folder)
+    with replacing(file) as written, TemporaryDirectory(prefix=".memoproxy-", dir=file.resolve().parent) as scratch:
+        with tqdm(desc="Copying", unit="page", disable=None, leave=False) as progress:
+
+            def report(done: int, total: int) -> None:
+                progress.total = total
+                progress.update(done - progress.n)
+
+            backups.copy(folder / DATABASE, snapshot := Path(scratch, DATABASE), report)
+        contents = backups.examine(snapshot)
+        with zipfile.ZipFile(written, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            archive.writestr(OPERATOR_KEY, f"{key}\n")
+            with snapshot.open("rb") as source, archive.open(DATABASE, "w", force_zip64=True) as packed:
+                _copy(source, packed, snapshot.stat().st_size, "Packing")
+    if as_json:
+        print_json({"file": str(file), "memories": contents.memories, "entries": contents.entries})
+    else:
+        print(f"Backed up {_described(contents)} to {file}. It holds the operator's key and every tenant's data.")
+
+
+def restore(file: Path, folder: Path, replace: bool, as_json: bool) -> None:
+    try:
+        with data_folder.locked(folder), TemporaryDirectory(prefix=".restoring-", dir=folder) as scratch:
+            present = [each for name in REPLACED if (each := folder / name).exists()]
+            if present and not replace:
+                raise StartupError(f"{folder} has data; choose another --data-dir, or set it aside with --replace")
+            contents = _unpack(file, Path(scratch))
+            aside = Path(mkdtemp(prefix=time.strftime("replaced-%Y-%m-%d-"), dir=folder)) if present else None
+            for each in present:
+                each.rename(Path(aside or folder, each.name))
+            for name in KEPT:
+                Path(scratch, name).rename(folder / name)
+    except OSError as error:
+        raise StartupError(f"cannot restore {file}: {error.strerror or error}") from error
+    if as_json:
+        print_json({"memories": contents.memories, "entries": contents.entries, "replaced": aside and str(aside)})
+    else:
+        print(f"Restored {_described(contents)} to {folder}." + (f" What it had is in {aside}." if aside else ""))
+
+
+def _unpack(file: Path, scratch: Path) -> backups.Contents:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if missing := [name for name in KEPT if name not in archive.namelist()]:
+                raise StartupError(f"it has no {' and no '.join(missing)}")
+            for name in KEPT:
+                (scratch / name).touch(mode=0o600)
+                with archive.open(name) as packed, (scratch / name).open("wb") as unpacked:
+                    _copy(packed, unpacked, archive.getinfo(name).file_size, "Unpacking")
+                    unpacked.flush()
+                    os.fsync(unpacked.fileno())
+        return backups.examine(scratch / DATABASE)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, StartupError) as error:
+        raise StartupError(f"{file} is damaged, or is not a backup: {one_line(error)}; nothing was changed") from error
+
+
+def _copy(source: IO[bytes], target: IO[bytes], size: int, doing: str) -> None:
+    with tqdm.wrapattr(source, "read", total=size, desc=doing, disable=None, leave=False) as watched:
+        shutil.copyfileobj(watched, target)
+
+
+def _described(contents: backups.Contents) -> str:
+    return f"{counted(contents.memories, 'memory')} and {counted(contents.entries, 'cache entry')}"

@@ -1,0 +1,134 @@
+"""`memoproxy import`. Another program's file is turned into an archive, and the proxy checks and merges that."""
+
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from proxy.archive import records
+from proxy.archive.records import OwnerRecord, Record
+from proxy.commands.connection import Refused, Target, connect
+from proxy.commands.formats import chatgpt, mem0
+from proxy.commands.output import counted, print_json
+from proxy.commands.tables import decode, read_bytes
+from proxy.errors import StartupError, one_line
+from proxy.protocols.base import Json
+
+MOST_BYTES = 2 * 2**30
+FORMATS = "a memoproxy archive, a ChatGPT export or Mem0's memories"
+NOTES = {
+    "known": ("memory", "here already"),
+    "deleted": ("memory", "left out, having been deleted here"),
+    "evicted": ("memory", "evicted, to keep within memory.max_memories"),
+    "entries_left_out": ("cache entry", "left out: expired, outdated, or of another data folder, tenant or user name"),
+    "tombstones_left_out": ("tombstone", "left out, so deleted words that a client sends again can be learned again"),
+}
+
+_HEADER = re.compile(r'\s*\{[^\n\r{]*"type"\s*:\s*"memoproxy"')
+_CONVERSATIONS = re.compile(r"(.*/)?conversations(-\d+)?\.json")
+_SPACE = re.compile(r"\s*")
+
+
+def import_file(file: Path, owner: Mapping[str, str], target: Target, as_json: bool) -> None:
+    archive, replies, last = _as_archive(file), bytearray(), Json()
+    with connect(target) as proxy, tqdm(unit="step", disable=None, leave=False) as progress:
+
+        def receive(chunk: bytes, _: int | None) -> None:
+            *lines, replies[:] = (replies + chunk).split(b"\n")
+            for line in lines:
+                last.update(json.loads(line))
+                progress.total = last["total"]
+                progress.update(last["done"] - progress.n)
+
+        try:
+            proxy.stream("PATCH", "/api/archive", f"while importing {file}", owner, archive, receive)
+        except Refused as error:
+            if error.status != 400:
+                raise
+            cause = re.sub("^space:", "--space", re.sub("^user_id:", "--user", error.cause))
+            raise StartupError(f"{file}, {cause}; nothing was changed") from error
+    if not last.pop("finished", False):
+        raise StartupError(f"the proxy broke off, while importing {file}; run the command again")
+    if as_json:
+        print_json({name: count for name, count in last.items() if name not in ("done", "total")})
+        return
+    entries = f" and {counted(last['entries'], 'cache entry')}" if last["entries"] else ""
+    print(f"Imported {counted(last['added'], 'memory')}{entries}, for {counted(last['owners'], 'owner')}.")
+    for name, (noun, note) in NOTES.items():
+        if last[name]:
+            print(f"  {counted(last[name], noun)} {note}")
+    if target.is_anonymous:
+        print("Only clients that send no key can recall them. To import for a key, set OPENAI_API_KEY.")
+
+
+def _as_archive(file: Path) -> bytes:
+    found: list[Record] = []
+    for name, text in _texts(file):
+        if _HEADER.match(text):
+            return re.sub("\r\n?", "\n", text).encode()
+        items = [item for value in _values(name, text) for item in _items(value)]
+        fields = {field for item in items if isinstance(item, dict) for field in item}
+        if "mapping" in fields:
+            found += [*([] if found else [OwnerRecord(kind="user")]), *chatgpt.read(name, items)]
+        elif "memory" in fields and "usage" not in fields:
+            found += mem0.read(name, items)
+        elif items:
+            raise StartupError(f"{name} is not {FORMATS}" + ": it has no header" * ("usage" in fields))
+    if not any(isinstance(each, records.ConversationRecord) and each.messages for each in found):
+        raise StartupError(f"{file} has nothing to import")
+    return b"".join(records.write(found))
+
+
+def _texts(file: Path) -> Iterator[tuple[str, str]]:
+    """With their names. A large ChatGPT export has its conversations in several files."""
+    if not (file.is_file() and zipfile.is_zipfile(file)):
+        if (data := read_bytes(file, MOST_BYTES)).startswith(b"PK\x03\x04"):
+            raise StartupError(f"{file} is a zip archive that is cut short; download it again")
+        yield str(file), _text(data, str(file))
+        return
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if not (names := sorted(filter(_CONVERSATIONS.fullmatch, archive.namelist()))):
+                raise StartupError(f"{file} has no conversations.json; a backup is for `memoproxy restore`")
+            if sum(archive.getinfo(name).file_size for name in names) > MOST_BYTES:
+                raise StartupError(f"{file} is over {MOST_BYTES >> 20} MiB; unpack it, and import a file at a time")
+            for name in names:
+                yield f"{file}: {name}", _text(archive.read(name), f"{file}: {name}")
+    except (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise StartupError(f"cannot read {file}: {one_line(error)}") from error
+
+
+def _text(data: bytes, name: str) -> str:
+    """JSON is in Unicode and shows which form, so only what fails as that is left to a guess."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        text = decode(data, name)
+    return text.lstrip("\ufeff").rstrip("\x1a")
+
+
+def _values(name: str, text: str) -> Iterator[Any]:
+    """One JSON value, or several in a row: JSON Lines, or the pages of a listing."""
+    decoder, at = json.JSONDecoder(), 0
+    try:
+        while (at := next(_SPACE.finditer(text, at)).end()) < len(text):
+            value, at = decoder.raw_decode(text, at)
+            yield value
+    except json.JSONDecodeError as error:
+        hint = "; write it with json.dump, not print" if text[error.pos : error.pos + 1] == "'" else ""
+        place = f"line {error.lineno}, column {error.colno}"
+        raise StartupError(f"{name}, {place}: it is not JSON ({error.msg}){hint}") from error
+    except (RecursionError, ValueError) as error:
+        raise StartupError(f"{name} is not JSON that can be read: {one_line(error)}") from error
+
+
+def _items(value: Any) -> list[Any]:
+    match value:
+        case list(items) | {"results": list(items)} | {"results": {"results": list(items)}} | {"memories": list(items)}:
+            return items
+    return [value]

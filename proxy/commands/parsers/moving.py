@@ -1,0 +1,93 @@
+"""`export`, `import`, `backup`, `restore` and `rotate`."""
+
+import sys
+from argparse import Namespace
+from getpass import getpass
+from pathlib import Path
+
+from proxy.commands.parsers.shared import (
+    Commands,
+    add_folder,
+    add_json,
+    add_owner,
+    add_proxy,
+    filled,
+    owner_of,
+    settings_of,
+    target_of,
+)
+from proxy.errors import StartupError
+
+
+def declare(commands: Commands) -> None:
+    export = commands.add_parser("export", help="write a user's, a space's or a tenant's data to a file")
+    export.add_argument("file", type=Path, metavar="FILE", help="gzipped if it ends in .gz; - for standard output")
+    add_owner(export, "one user's, in place of all that the key has", "one space's")
+    about = "archive, for import; graphml; or chat, for fine-tuning (graphml for FILE.graphml, or else archive)"
+    export.add_argument("--format", choices=("archive", "graphml", "chat"), help=about)
+    export.set_defaults(run=_export)
+
+    importing = commands.add_parser("import", help="merge an archive, a ChatGPT export or Mem0's memories")
+    importing.add_argument("file", type=Path, metavar="FILE", help="its format is recognised from its content")
+    add_owner(importing, "whose memory it joins (whoever the file names)", "a space that it joins instead")
+    importing.set_defaults(run=_import)
+
+    backup = commands.add_parser("backup", help="copy the whole data folder to a file, even while the proxy runs")
+    backup.add_argument("file", type=Path, metavar="FILE", help="a zip archive to write")
+    backup.set_defaults(run=_backup)
+
+    restore = commands.add_parser("restore", help="make a data folder from a backup", allow_abbrev=False)
+    restore.add_argument("file", type=Path, metavar="FILE", help="from backup")
+    restore.add_argument("--replace", action="store_true", help="set aside the data that the folder has")
+    restore.set_defaults(run=_restore)
+
+    rotate = commands.add_parser("rotate", help="move a tenant's data to a new key, for the operator")
+    whose = rotate.add_mutually_exclusive_group(required=True)
+    whose.add_argument("--old-key", type=filled, metavar="KEY", help="the key that has the data")
+    whose.add_argument("--tenant", type=filled, metavar="ID", help="or its tenant, from `memoproxy tenants`")
+    rotate.add_argument("--new-key", type=filled, metavar="KEY", help="(asked for, or read from standard input)")
+    rotate.add_argument("--force", action="store_true", help="set aside any data that the new key has")
+    rotate.set_defaults(run=_rotate)
+
+    add_proxy(export, importing, strict=True)
+    add_proxy(rotate, operator=True)
+    add_folder(backup, restore)
+    add_json(export, importing, backup, restore, rotate)
+
+
+def _export(options: Namespace) -> None:
+    if options.json and str(options.file) == "-":
+        raise StartupError("--json needs a FILE, since both would go to standard output")
+
+    from proxy.commands.exporting import export
+
+    form = options.format or ("graphml" if ".graphml" in options.file.suffixes else "archive")
+    export(options.file, form, owner_of(options), target_of(options), options.json)
+
+
+def _import(options: Namespace) -> None:
+    from proxy.commands.importing import import_file
+
+    import_file(options.file, owner_of(options), target_of(options), options.json)
+
+
+def _backup(options: Namespace) -> None:
+    from proxy.commands.backups import backup
+
+    backup(settings_of(options).storage.data_dir, options.file, options.json)
+
+
+def _restore(options: Namespace) -> None:
+    from proxy.commands.backups import restore
+
+    restore(options.file, settings_of(options).storage.data_dir, options.replace, options.json)
+
+
+def _rotate(options: Namespace) -> None:
+    from proxy.commands.tenants import rotate
+
+    key = options.new_key or (getpass("The new key: ") if sys.stdin.isatty() else sys.stdin.readline())
+    if not key.strip():
+        raise StartupError("rotate needs the new key, in --new-key or on standard input")
+    body = {"tenant": options.tenant, "old_key": options.old_key, "new_key": key, "force": options.force}
+    rotate(body, target_of(options), options.json)
