@@ -147,7 +147,8 @@ class Importer:
         """It keeps its words, and gives the facts that it would if the user had said it."""
         said = replace(report, text=in_first_person(report.text))
         found = claims_of(owner, said)
-        tells = Telling.STANDING if any(each.standing for each in found) else Telling.PERSONAL
+        own = owner.kind == "user" and report.name is None
+        tells = Telling.STANDING if own and any(each.standing for each in found) else Telling.PERSONAL
         tells = tells if report.role == "user" else Telling.SOMETHING
         added = self._writer.put(owner, report, conversation, tells, vectors, None, _space(owner))
         self._facts.learn(owner.id, self._store.get(owner.id, [added])[added], found, vectors)

@@ -6,6 +6,7 @@ import pytest
 from proxy.backends.embedders import load_embedder
 from proxy.server import in_background
 from proxy.settings import EmbedderSettings
+from tests.command_line import Commands
 from tests.harness import Clock, Proxy
 from tests.upstream import ScriptedUpstream
 
@@ -77,3 +78,8 @@ def stopped(upstream, tmp_path, clock, embedder):
 @pytest.fixture
 def proxy(stopped):
     return stopped.start()
+
+
+@pytest.fixture
+def run(stopped, upstream, capsys):
+    return Commands(stopped, upstream.url, capsys)

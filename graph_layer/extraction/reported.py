@@ -14,8 +14,8 @@ def in_first_person(note: str) -> str:
     """Such as "I live in Porto" for "Lives in Porto". What seems to be about someone else stays as it is."""
     named = _USER.match(note)
     rest = note[named.end() :] if named else note
-    if is_chinese(note):
-        return f"我{rest}" if named or not rest.startswith("我") else rest
+    if is_chinese(rest[:1]):
+        return f"我{rest.removeprefix('我')}"
     if (named and named["own"]) or _OWN.match(rest):
         return f"My {rest[:1].lower()}{rest[1:]}"
     word, _, after = rest.partition(" ")

@@ -189,7 +189,7 @@ class Import:
     def _add_conversations(self, section: Section, owner: Owner) -> Iterator[None]:
         importer, progress = self._proxy.importer, self._progress
         for conversation in section.conversations:
-            said = (Message(e.role, remembered(storable(e.text)), None, e.created_at) for e in conversation.messages)
+            said = (Message(e.role, remembered(storable(e.text)), e.name, e.created_at) for e in conversation.messages)
             messages = [each for each in said if each.text]
             new, deleted = importer.unseen(owner, messages, conversation.reported)
             progress.deleted += deleted

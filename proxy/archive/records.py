@@ -91,6 +91,7 @@ class TombstoneRecord(Line):
 
 class Said(Line):
     role: Literal["user", "assistant"]
+    name: Name | None = None
     text: str
     created_at: Moment | None = None
 

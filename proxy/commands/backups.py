@@ -19,7 +19,9 @@ from proxy.errors import StartupError, one_line
 
 KEPT = (OPERATOR_KEY, DATABASE)
 # A log that stayed beside another database would be played into it.
-REPLACED = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", OPERATOR_KEY, MILVUS)
+REPLACED = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", OPERATOR_KEY)
+# Made from the database, so those of another one must go.
+DISPOSABLE = (MILVUS, "graphs")
 
 
 def backup(folder: Path, file: Path, as_json: bool) -> None:
@@ -53,6 +55,8 @@ def restore(file: Path, folder: Path, replace: bool, as_json: bool) -> None:
             if present and not replace:
                 raise StartupError(f"{folder} has data; choose another --data-dir, or set it aside with --replace")
             contents = _unpack(file, Path(scratch))
+            for each in filter(Path.exists, (folder / name for name in DISPOSABLE)):
+                shutil.rmtree(each)
             aside = Path(mkdtemp(prefix=time.strftime("replaced-%Y-%m-%d-"), dir=folder)) if present else None
             for each in present:
                 each.rename(Path(aside or folder, each.name))

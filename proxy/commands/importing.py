@@ -89,7 +89,7 @@ def _texts(file: Path) -> Iterator[tuple[str, str]]:
     if not (file.is_file() and zipfile.is_zipfile(file)):
         if (data := read_bytes(file, MOST_BYTES)).startswith(b"PK\x03\x04"):
             raise StartupError(f"{file} is a zip archive that is cut short; download it again")
-        yield str(file), _text(data, str(file))
+        yield str(file), decode(data, file)
         return
     try:
         with zipfile.ZipFile(file) as archive:
@@ -98,18 +98,9 @@ def _texts(file: Path) -> Iterator[tuple[str, str]]:
             if sum(archive.getinfo(name).file_size for name in names) > MOST_BYTES:
                 raise StartupError(f"{file} is over {MOST_BYTES >> 20} MiB; unpack it, and import a file at a time")
             for name in names:
-                yield f"{file}: {name}", _text(archive.read(name), f"{file}: {name}")
+                yield f"{file}: {name}", decode(archive.read(name), f"{file}: {name}")
     except (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise StartupError(f"cannot read {file}: {one_line(error)}") from error
-
-
-def _text(data: bytes, name: str) -> str:
-    """JSON is in Unicode and shows which form, so only what fails as that is left to a guess."""
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = decode(data, name)
-    return text.lstrip("\ufeff").rstrip("\x1a")
 
 
 def _values(name: str, text: str) -> Iterator[Any]:

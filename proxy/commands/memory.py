@@ -6,7 +6,7 @@ from proxy.commands.connection import Target, connect
 from proxy.commands.output import counted, local_time, print_json, print_table
 from proxy.protocols.base import Json
 
-NONE = "No memories. They are kept for each key and user: see --key, --user and --space."
+NONE = "No memories. See --key, --user and --space; `memoproxy graph stats` names those who have some."
 
 
 def list_memories(owner: Mapping[str, str], kind: str | None, limit: int, target: Target, as_json: bool) -> None:
@@ -35,5 +35,6 @@ def _show(page: Json, as_json: bool) -> None:
 def _row(memory: Json) -> tuple[str, ...]:
     kind = "reply" if memory["role"] == "assistant" else memory["kind"]
     marks = "(outdated) " * (not memory["current"]) + "(pinned) " * memory["pinned"]
+    marks += f"({memory['summary']['level']}) " if memory["summary"] else ""
     text = f"{memory['name']}: {memory['memory']}" if memory["name"] else memory["memory"]
     return memory["id"], local_time(memory["created_at"])[:10], kind, marks + text

@@ -1,4 +1,4 @@
-"""Copies and checks the database file from outside the proxy, which may be writing to it."""
+"""Copies and checks SQLite's file from outside the proxy, which may be writing to it."""
 
 import sqlite3
 from collections.abc import Callable, Iterator

@@ -1,5 +1,6 @@
 """Reads ChatGPT's conversations.json. Edits and regenerations make each conversation a tree."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from proxy.errors import StartupError
 
 # The others are code for tools, their output, reasoning and custom instructions.
 SPOKEN = ("text", "multimodal_text")
+# Citations, images and links stand between private-use characters. Of an entity, the page shows its name.
+_MARKUP = re.compile(r'\ue200(?:\w*entity\ue202\["[^"]*", ?"((?:[^"\\]|\\.)*)")?[^\ue200\ue201]*\ue201|[\ue203-\ue206]')
 
 
 class Author(BaseModel):
@@ -27,7 +30,7 @@ class Content(BaseModel):
     def text(self) -> str:
         """A part is text, or an object: speech has a transcript, and an image has none."""
         parts = (each.get("text") if isinstance(each, dict) else each for each in self.parts or ())
-        return storable("\n".join(each for each in parts if isinstance(each, str))).strip()
+        return storable(_MARKUP.sub(r"\1", "\n".join(each for each in parts if isinstance(each, str)))).strip()
 
 
 class Message(BaseModel):
@@ -39,10 +42,8 @@ class Message(BaseModel):
 
     @property
     def shown(self) -> str:
-        hidden = (self.metadata or {}).get("is_visually_hidden_from_conversation") or self.recipient not in (
-            None,
-            "all",
-        )
+        for_a_tool = self.recipient not in (None, "all")
+        hidden = for_a_tool or (self.metadata or {}).get("is_visually_hidden_from_conversation")
         return self.content.text if self.content and self.content.content_type in SPOKEN and not hidden else ""
 
 

@@ -1,9 +1,10 @@
-"""Reads what Mem0's `get_all` gives. Its open-source and platform forms name these fields alike."""
+"""Reads what Mem0's `get_all` gives. Its Python and JavaScript libraries differ only in the case of these fields."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
 
 from cache_policies.language import storable
 from proxy.api.models import Time
@@ -13,11 +14,12 @@ from proxy.errors import StartupError
 
 
 class Memory(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True, alias_generator=to_camel, validate_by_name=True)
 
     memory: str
     user_id: Name | None = None
     agent_id: Name | None = None
+    actor_id: Name | None = None
     role: str | None = None
     attributed_to: str | None = None
     created_at: Time | None = None
@@ -28,6 +30,7 @@ class Memory(BaseModel):
         moment = self.updated_at or self.created_at
         return Said(
             role="assistant" if "assistant" in (self.role, self.attributed_to) else "user",
+            name=self.actor_id if self.actor_id != self.user_id else None,
             text=storable(self.memory),
             created_at=moment.timestamp() if moment else None,
         )

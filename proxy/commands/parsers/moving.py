@@ -32,7 +32,7 @@ def declare(commands: Commands) -> None:
     add_owner(importing, "whose memory it joins (whoever the file names)", "a space that it joins instead")
     importing.set_defaults(run=_import)
 
-    backup = commands.add_parser("backup", help="copy the whole data folder to a file, even while the proxy runs")
+    backup = commands.add_parser("backup", help="copy every tenant's data to a file, even while the proxy runs")
     backup.add_argument("file", type=Path, metavar="FILE", help="a zip archive to write")
     backup.set_defaults(run=_backup)
 
