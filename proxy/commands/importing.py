@@ -75,10 +75,12 @@ def _as_archive(file: Path) -> bytes:
         fields = {field for item in items if isinstance(item, dict) for field in item}
         if "mapping" in fields:
             found += [*([] if found else [OwnerRecord(kind="user")]), *chatgpt.read(name, items)]
-        elif "memory" in fields and "usage" not in fields:
+        elif {"type", "usage"} <= fields:
+            raise StartupError(f"{name}: an archive starts with its header, and has one record on each line (jq -c)")
+        elif "memory" in fields:
             found += mem0.read(name, items)
         elif items:
-            raise StartupError(f"{name} is not {FORMATS}" + ": it has no header" * ("usage" in fields))
+            raise StartupError(f"{name} is not {FORMATS}")
     if not any(isinstance(each, records.ConversationRecord) and each.messages for each in found):
         raise StartupError(f"{file} has nothing to import")
     return b"".join(records.write(found))
@@ -94,7 +96,8 @@ def _texts(file: Path) -> Iterator[tuple[str, str]]:
     try:
         with zipfile.ZipFile(file) as archive:
             if not (names := sorted(filter(_CONVERSATIONS.fullmatch, archive.namelist()))):
-                raise StartupError(f"{file} has no conversations.json; a backup is for `memoproxy restore`")
+                hint = "unpack it, or if it is a backup, use `memoproxy restore`"
+                raise StartupError(f"{file} has no conversations.json; {hint}")
             if sum(archive.getinfo(name).file_size for name in names) > MOST_BYTES:
                 raise StartupError(f"{file} is over {MOST_BYTES >> 20} MiB; unpack it, and import a file at a time")
             for name in names:
