@@ -127,6 +127,10 @@ class Importer:
             self._writer.mentions(each.text)
             said_at = self._clock() if each.created_at is None else each.created_at
             said += [(each.name, wording(claim, each.text, said_at)) for claim in claims_of(owner, each)]
+        return self.embed(owner, said)
+
+    def embed(self, owner: Owner, said: Sequence[tuple[str | None, str]]) -> dict[str, Vector]:
+        """The vectors for these speakers and texts. Those that the owner has are not made again."""
         known = self._store.vectors(owner.id, {text for _, text in said})
         new = {text for each in said for text in passage_texts(*each)} - known.keys()
         return known | dict(zip(new, self._embed_all(new), strict=True))

@@ -20,6 +20,7 @@ SLOW = (
     "no_orphans",
     "test_examples",
     "test_signals",
+    "test_doctor",
 )
 
 

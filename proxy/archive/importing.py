@@ -2,15 +2,16 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from pydantic import BaseModel
 
 from cache_policies.language import storable
+from cache_policies.ports import Vector
 from graph_layer.evolution.relations import timeline
 from graph_layer.importer import batches
-from graph_layer.model import Basis, Edge, Memory, Message, Node, Owner
+from graph_layer.model import Basis, Edge, Memory, Message, Node, Owner, made_from
 from graph_layer.store import UPKEEP
 from graph_layer.writer import remembered
 from proxy.archive.matching import DERIVED, Matching
@@ -18,7 +19,6 @@ from proxy.archive.records import EntryRecord, MemoryRecord, Section
 from proxy.archive.seals import Seals, holds
 from proxy.backends.sql.archives import IMPORTED, SqlArchives
 from proxy.services import Services
-from proxy.worker import embed_waiting
 
 TOMBSTONES_AT_ONCE = 1_000
 
@@ -40,10 +40,9 @@ class Progress(BaseModel):
 
 
 def steps(part: Section | EntryRecord) -> int:
-    """A memory is stored, and then embedded."""
     if isinstance(part, EntryRecord):
         return 1
-    return 2 * len(part.memories) + sum(len(each.messages) for each in part.conversations)
+    return len(part.memories) + sum(len(each.messages) for each in part.conversations)
 
 
 class Import:
@@ -73,9 +72,6 @@ class Import:
             self._rows.add_tombstones(owner.id, {each.digest: each.deleted_at for each in batch})
             yield
         yield from self._add_conversations(section, owner)
-        while embed_waiting(self._proxy.vectors, self._proxy.stages.embedder, owner.id):
-            progress.done = max(progress.done, end - self._rows.unembedded(owner.id))
-            yield
         before = len(self._rows.identities(owner.id))
         self._proxy.upkeep.trim(owner)
         progress.evicted += max(before - len(self._rows.identities(owner.id)), 0)
@@ -121,9 +117,10 @@ class Import:
                     links[end].append((source, edge))
 
         def add(batch: Sequence[tuple[MemoryRecord, Memory]]) -> None:
+            vectors = self._proxy.importer.embed(owner, [(memory.name, memory.text) for _, memory in batch])
             with store.transaction(owner):
                 for record, memory in batch:
-                    self._add(owner, record, replace(memory, stated=versions[memory.stated]), matching)
+                    self._add(owner, record, replace(memory, stated=versions[memory.stated]), vectors, matching)
                 # Of these, the store takes the ones that have both their ends by now.
                 store.link(owner.id, [link for _, memory in batch for link in links[memory.id]])
                 marks = {IMPORTED + memory.id: self._now for _, memory in batch if memory.kind in DERIVED}
@@ -148,7 +145,9 @@ class Import:
         # An answer that was made meanwhile has seen only a part.
         self._rows.drop_entries(owner, last_entry)
 
-    def _add(self, owner: Owner, record: MemoryRecord, memory: Memory, matching: Matching) -> None:
+    def _add(
+        self, owner: Owner, record: MemoryRecord, memory: Memory, vectors: Mapping[str, Vector], matching: Matching
+    ) -> None:
         # Another import, or a chat, may have been quicker.
         if self._store.get(owner.id, [memory.id]):
             return
@@ -160,7 +159,9 @@ class Import:
             sources |= {key if key in held else paired.get(key) or self._seals.local_id(space, key) for key in ids}
             sources.add(space.id)
         hubs = tuple(each for each in matching.edges(record) if ":" in each.target)
-        self._store.add(owner.id, Node(memory, hubs, record.usage), identity, (), sources - {memory.id})
+        self._store.add(
+            owner.id, Node(memory, hubs, record.usage), identity, made_from(memory, vectors), sources - {memory.id}
+        )
         for kind in record.queued:
             self._store.jobs.add(owner.id, kind, [memory.id], self._now)
         self._progress.added += 1

@@ -25,7 +25,7 @@ DISPOSABLE = (MILVUS, "graphs")
 
 
 def backup(folder: Path, file: Path, as_json: bool) -> None:
-    if not os.path.isfile(folder / DATABASE):  # noqa: PTH113, since `Path.is_file` raises where it may not look
+    if not os.access(folder / DATABASE, os.R_OK):
         raise StartupError(f"{folder} has no database that you can read; give the proxy's folder with --data-dir")
     data_folder.refuse_own_files(folder, file)
     key = data_folder.operator_key(folder)

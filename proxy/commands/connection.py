@@ -3,6 +3,7 @@
 import asyncio
 import io
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -81,7 +82,7 @@ class Connection:
             async with aiohttp.request(
                 method, self.address + route, params=params, data=data, headers=headers, timeout=self.timeout
             ) as response:
-                if response.status != 200:
+                if response.status != 200 or "X-Memo-Request-Id" not in response.headers:
                     match loads(await response.read()):
                         case {"error": {"message": cause}}:
                             raise Refused(response.status, cause, when)
@@ -91,6 +92,8 @@ class Connection:
 
         try:
             asyncio.run(send())
+        except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError) as error:
+            raise StartupError(f"--url should be like http://127.0.0.1:6366, not {self.address}") from error
         except aiohttp.ClientPayloadError as error:
             raise StartupError(f"the proxy broke off, {when}; see its log, and run the command again") from error
         except (aiohttp.ClientError, TimeoutError) as error:
@@ -105,7 +108,8 @@ def root_of(url: str) -> str:
 
 
 @contextmanager
-def connect(target: Target) -> Iterator[Connection]:
+def connect(target: Target, creating: bool = False) -> Iterator[Connection]:
+    """Unless it is `creating`, a mistyped folder is an error, and does not become an empty one."""
     folder, key = target.settings.storage.data_dir, target.key
     running = data_folder.served_at(folder)
     if target.operator and not key:
@@ -114,6 +118,8 @@ def connect(target: Target) -> Iterator[Connection]:
         key = data_folder.operator_key(folder)
     if address := target.url or running:
         yield Connection(root_of(address), key, target.tenant)
+    elif not (creating or os.access(folder / data_folder.DATABASE, os.R_OK)):
+        raise StartupError(f"{folder} has no data that you can read; name the proxy with --data-dir or --url")
     else:
         from proxy.app import create_app
         from proxy.server import in_background

@@ -11,7 +11,7 @@ SECTIONS = ("structural", "temporal", "semantic")
 
 def stats(owner: Mapping[str, str | None], target: Target, as_json: bool) -> None:
     query = urlencode({name: value for name, value in owner.items() if value})
-    with connect(target) as connection:
+    with connect(target, creating=True) as connection:
         results = connection.ask(f"/api/graph/stats?{query}", None, "when asked for its graphs")
     if as_json:
         print(json.dumps({"results": results}, ensure_ascii=False))

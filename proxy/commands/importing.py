@@ -36,7 +36,7 @@ _SPACE = re.compile(r"\s*")
 
 def import_file(file: Path, owner: Mapping[str, str], target: Target, as_json: bool) -> None:
     archive, replies, last = _as_archive(file), bytearray(), Json()
-    with connect(target) as proxy, tqdm(unit="step", disable=None, leave=False) as progress:
+    with connect(target, creating=True) as proxy, tqdm(unit="item", disable=None, leave=False) as progress:
 
         def receive(chunk: bytes, _: int | None) -> None:
             *lines, replies[:] = (replies + chunk).split(b"\n")

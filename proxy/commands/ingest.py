@@ -21,7 +21,7 @@ def ingest(paths: list[Path], owner: Json, target: Target) -> int:
     if not files.sizes:
         raise StartupError(f"found no file to ingest; it reads {', '.join(FORMATS)}")
     progress = tqdm(total=sum(files.sizes.values()), unit="B", unit_scale=True, disable=None)
-    with progress, connect(target) as proxy:
+    with progress, connect(target, creating=True) as proxy:
         for file, size in files.sizes.items():
             end = progress.n + size
             if (documents := files.documents(file)) is not None:

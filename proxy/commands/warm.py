@@ -18,7 +18,7 @@ BATCH = 50
 def warm(file: Path, request: Json, target: Target) -> int:
     """Gives 1 if any row was skipped."""
     table = Table(file, COLUMNS)
-    with connect(target) as proxy:
+    with connect(target, creating=True) as proxy:
         loaded = _send(proxy, table, request)
     print(f"Loaded {loaded} answers for the model {request['model']}; skipped {table.skipped}.")
     if target.is_anonymous:

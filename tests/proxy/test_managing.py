@@ -55,6 +55,13 @@ def test_a_deletion_must_say_what_it_deletes(run):
         run("cache", "clear", "--all", "--user", "")
 
 
+def test_a_mistaken_proxy_is_named(run, upstream, tmp_path):
+    assert "did not answer as memoproxy does" in run("stats", "--url", upstream.url, status=1)
+    assert "--url should be like" in run("stats", "--url", upstream.url.removeprefix("http://"), status=1)
+    assert "has no data" in run("stats", "--data-dir", tmp_path / "typo", status=1)
+    assert not (tmp_path / "typo").exists()
+
+
 def test_the_operator_sees_every_tenant(proxy, run, clock, monkeypatch):
     proxy.remember("Hello there.")
     proxy.chat("Who wrote Emma?", key="other")

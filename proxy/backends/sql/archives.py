@@ -10,7 +10,7 @@ from graph_layer.model import Owner
 from proxy.backends.sql import change_log, items
 from proxy.backends.sql.database import Database
 from proxy.backends.sql.schema import entries, jobs, memories, owners, provenance, tombstones
-from proxy.backends.sql.vectors import EMBED, SqlVectors
+from proxy.backends.sql.vectors import SqlVectors
 
 # Among an owner's tombstones, before the id of a fact or a summary that an import has stored.
 IMPORTED = "imported:"
@@ -39,10 +39,6 @@ class SqlArchives:
 
     def queued(self, owner: str) -> defaultdict[str, list[Any]]:
         return _grouped(self._db.rows(select(jobs.c.item, jobs.c.kind).filter_by(owner=owner)))
-
-    def unembedded(self, owner: str) -> int:
-        waiting = jobs.join(memories, (memories.c.id == jobs.c.item) & (jobs.c.kind == EMBED))
-        return int(self._db.value(select(func.count()).select_from(waiting).where(memories.c.owner == owner)))
 
     def tombstones(self, owner: str) -> dict[str, float]:
         return dict(self._db.rows(select(*tombstones.c["text_digest", "deleted_at"]).filter_by(owner=owner)))
