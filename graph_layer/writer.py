@@ -169,7 +169,8 @@ class MemoryWriter:
         """Whether the user's new message is stored already."""
         said = [] if dialogue.asked is None else [dialogue.messages[dialogue.asked]]
         return all(
-            self._store.by_identity(dialogue.owner.id, identity_of(replace(each, text=_own_words(each)))) for each in said
+            self._store.by_identity(dialogue.owner.id, identity_of(replace(each, text=_own_words(each))))
+            for each in said
         )
 
     def record_repeat(self, dialogue: Dialogue, answer: Message, vector: Vector | None, basis: Basis) -> Basis:

@@ -28,7 +28,7 @@ class TenantRoute(APIRoute):
 
         async def checked(request: Request) -> Response:
             services, headers = request.app.state.services, request.state.headers
-            request.state.tenant, judged = await _authorise(services, headers, self.needs_tenant)
+            request.state.tenant, request.state.judged = await _authorise(services, headers, self.needs_tenant)
             if request.method == "DELETE":
                 # A filter that is mistyped, or that this route lacks, must not widen a deletion.
                 known = [parameter.name for parameter in self.dependant.query_params]
@@ -37,8 +37,8 @@ class TenantRoute(APIRoute):
             if request.method not in ("POST", "PUT"):
                 return await handle(request)
             parse_body(raw := await read_body(request))
-            if judged and self.stores:
-                services.credentials.charge(request.state.tenant, len(raw))
+            if self.stores:
+                charge(request, len(raw))
 
             async def again() -> Message:
                 return {"type": "http.request", "body": raw}
@@ -58,6 +58,12 @@ class QueryRoute(TenantRoute):
     """Its body is not stored."""
 
     stores = False
+
+
+def charge(request: Request, size: int) -> None:
+    """For bytes that are about to be stored."""
+    if request.state.judged:
+        request.app.state.services.credentials.charge(request.state.tenant, size)
 
 
 async def _authorise(services: Services, headers: dict[str, str], needs_tenant: bool) -> tuple[str, bool]:

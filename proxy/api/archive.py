@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from graph_layer.importer import batches
 from graph_layer.model import Owner
-from proxy.api.access import Proxy, Tenant, TenantRoute
+from proxy.api.access import Proxy, Tenant, TenantRoute, charge
 from proxy.api.memories import DefaultUser, owner_of
 from proxy.archive import records
 from proxy.archive.exporting import Export
@@ -78,8 +78,11 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 async def _receive(request: Request, file: IO[bytes]) -> None:
+    charge(request, declared := int(request.headers.get("content-length", 0)))
     try:
         async for chunk in request.stream():
+            if not declared:
+                charge(request, len(chunk))
             if file.tell() + len(chunk) > MOST_BYTES:
                 message = f"body: is over {MOST_BYTES >> 30} GiB; export and import one owner at a time"
                 raise RequestError(413, "body_too_large", message, "body")

@@ -86,7 +86,8 @@ def _model(settings: Settings) -> Finding:
     if is_hub_name and not (cache_dir / name.replace("/", "--")).is_dir():
         return Finding("warning", f"{name} is not downloaded", "Run `memoproxy download`, or the first start will.")
     try:
-        return Finding("ok", f"{name} loads, and gives {len(load_embedder(name, cache_dir).embed('test'))} numbers")
+        embedder = load_embedder(name, cache_dir, provider=settings.embedder.provider)
+        return Finding("ok", f"{name} loads, and gives {len(embedder.embed('test'))} numbers")
     except Exception as error:
         raise StartupError(one_line(error)) from error
 

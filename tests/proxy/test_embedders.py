@@ -49,3 +49,9 @@ def test_a_gptcache_embedding_serves_as_a_model(stopped, tmp_path):
         "miss",
         "semantic-hit",
     ]
+
+
+def test_an_execution_provider_that_is_not_installed_is_named_with_those_that_are(embedder):
+    named = EmbedderSettings()
+    with pytest.raises(StartupError, match=r"embedder\.provider: .* no WishfulProvider, only .*CPUExecutionProvider"):
+        load_embedder(named.model, named.cache_dir, provider="WishfulProvider")

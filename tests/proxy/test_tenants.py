@@ -51,6 +51,7 @@ def test_a_key_needs_no_allowance_once_the_upstream_has_answered_it(stopped):
     proxy = stopped.start(auth={"trial_mb": 0.01})
     refusal = proxy.http.post("/api/memories", json={"messages": [user("word " * 3_000)]})
     assert refusal.status_code == 403 and "auth.trial_mb" in refusal.text
+    assert proxy.http.patch("/api/archive", content=iter([b"{}\n" * 5_000])).status_code == 403
     assert [proxy.search("word") for _ in range(3)] == [[]] * 3
     proxy.chat("Hi")
     assert proxy.start(auth={"trial_mb": 0.01}).remember("word " * 3_000)
