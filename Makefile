@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python $(PIP_INSTALL)
 CLIENTS := tests/clients
 PEERS ?= .peers
 
-.PHONY: run demo test test-slow test-clients peers lint lock clean
+.PHONY: run demo test test-slow test-clients test-browser peers lint lock vendor clean
 
 run: $(VENV)/.run  ## Start the proxy. Pass flags as ARGS="--upstream http://127.0.0.1:11434/v1".
 	$(BIN)/memoproxy serve --config config.yaml $(ARGS)
@@ -29,6 +29,9 @@ peers:  ## Install the gateways that bench/speed compares with. Needs Node and n
 	$(PEERS)/litellm/bin/python $(PIP_INSTALL) 'litellm[proxy]==1.108.22'
 	npm install --loglevel=error --ignore-scripts --prefix $(PEERS)/portkey @portkey-ai/gateway@1.15.2
 
+test-browser: $(VENV)/.dev  ## Needs Chromium on PATH, or its path in CHROMIUM.
+	$(BIN)/pytest --numprocesses 2 tests/browser $(ARGS)
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -41,6 +44,14 @@ lock: $(VENV)/.dev
 	$(LOCK) $(ARGS) pyproject.toml --group build -o requirements/run.txt
 	$(LOCK) $(ARGS) --group dev -c requirements/run.txt -o requirements/dev.txt
 	$(LOCK) $(ARGS) --group clients -o requirements/clients.txt
+
+# Takes a package, its version, its published file and its licence.
+VENDOR := proxy/dashboard/static/vendor
+fetch = cd $(VENDOR) && npm pack --silent $(1)@$(2) && tar -xzOf $(1)-$(2).tgz package/dist/$(3) > $(3) \
+	&& tar -xzOf $(1)-$(2).tgz package/$(4) > $(1).LICENSE && rm $(1)-$(2).tgz
+vendor:  ## Fetch the dashboard's two libraries again. Needs npm.
+	$(call fetch,chart.js,4.6.3,chart.umd.min.js,LICENSE.md)
+	$(call fetch,cytoscape,3.35.1,cytoscape.esm.min.mjs,LICENSE)
 
 clean:
 	rm -rf $(VENV) dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache

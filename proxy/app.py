@@ -14,6 +14,7 @@ from proxy.api import (
     archive,
     documents,
     entries,
+    exploring,
     memories,
     portrait,
     probes,
@@ -25,6 +26,7 @@ from proxy.api import (
     warming,
 )
 from proxy.api.access import ERRORS, documented_keys
+from proxy.dashboard import page
 from proxy.errors import RequestError, invalid
 from proxy.gate import Gate
 from proxy.services import Services
@@ -36,6 +38,7 @@ ROUTERS = [
     documents.router,
     portrait.router,
     upkeep.router,
+    exploring.router,
     requests.router,
     entries.router,
     warming.router,
@@ -78,6 +81,7 @@ def create_app(services: Services) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router, dependencies=[Depends(documented_keys)], responses=ERRORS)
     app.include_router(probes.router)
+    app.include_router(page.router)
     return app
 
 

@@ -1,11 +1,12 @@
-"""Listing and deleting cache entries. Blobs are deleted with them, but have nothing to list."""
+"""Listing, searching and deleting cache entries. Blobs are deleted with them, but have nothing to list."""
 
 import json
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import BaseModel
+from sqlalchemy import Row
 
 from cache_policies.language import storable
 from proxy.api.access import Cursor, Deleted, Limit, Listing, Proxy, Tenant, TenantRoute, moment
@@ -32,27 +33,22 @@ def list_entries(
     tenant: Tenant,
     namespace: str | None = None,
     user_id: str | None = None,
+    q: Annotated[str, Query(max_length=1_000, pattern=r"^[^\x00]*$")] = "",
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Listing[EntryView]:
+    """`q` is a text to find in the question, or in the name of the user, model or namespace."""
     proxy.stages.cache.capacity.settle()
-    page = proxy.entries.page(tenant, proxy.stages.clock(), limit, cursor, namespace=namespace, user=user_id)
-    results = [
-        EntryView(
-            id=row.id,
-            user_id=row.user,
-            namespace=row.namespace,
-            model=row.model,
-            question=row.question,
-            # A lone surrogate is replayed faithfully in a hit, but cannot be written as UTF-8 here.
-            answer=json.loads(storable(json.dumps(json.loads(row.answer), ensure_ascii=False))),
-            hits=row.uses,
-            created_at=moment(row.stored_at),
-            expires_at=moment(row.expires_at),
-        )
-        for row in page.rows
-    ]
-    return Listing(results=results, total=page.total, next=page.next)
+    page = proxy.entries.page(tenant, proxy.stages.clock(), limit, cursor, q, namespace=namespace, user=user_id)
+    return Listing(results=[_view(row) for row in page.rows], total=page.total, next=page.next)
+
+
+@router.get("/{entry_id}")
+def get_entry(entry_id: str, proxy: Proxy, tenant: Tenant) -> EntryView:
+    proxy.stages.cache.capacity.settle()
+    if not (rows := proxy.entries.page(tenant, proxy.stages.clock(), 1, None, id=entry_id).rows):
+        raise RequestError(404, "not_found", "id: there is no such entry", "id")
+    return _view(rows[0])
 
 
 @router.delete("")
@@ -66,3 +62,18 @@ def delete_entry(entry_id: str, proxy: Proxy, tenant: Tenant) -> Deleted:
     if not (proxy.entries.delete(tenant, id=entry_id) or proxy.blobs.store.delete(tenant, key=entry_id)):
         raise RequestError(404, "not_found", "id: there is no such entry", "id")
     return Deleted(deleted=1)
+
+
+def _view(row: Row[Any]) -> EntryView:
+    return EntryView(
+        id=row.id,
+        user_id=row.user,
+        namespace=row.namespace,
+        model=row.model,
+        question=row.question,
+        # A lone surrogate is replayed faithfully in a hit, but cannot be written as UTF-8 here.
+        answer=json.loads(storable(json.dumps(json.loads(row.answer), ensure_ascii=False))),
+        hits=row.uses,
+        created_at=moment(row.stored_at),
+        expires_at=moment(row.expires_at),
+    )

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, bindparam, func, select
+from sqlalchemy import ColumnElement, Row, bindparam, func, or_, select
 
 from cache_policies.entries import Entry
 from cache_policies.eviction import Usage
@@ -108,8 +108,15 @@ class SqlEntries:
     def remove_verdicts(self, before: float) -> None:
         self._db.run(verdicts.delete().where(verdicts.c.judged_at < before))
 
-    def page(self, tenant: str, now: float, limit: int, cursor: int | None, **equal: str | None) -> items.Page:
-        return items.page(self._db, entries, [entries.c.expires_at > now, *_where(tenant, equal)], limit, cursor)
+    def page(
+        self, tenant: str, now: float, limit: int, cursor: int | None, text: str = "", **equal: str | None
+    ) -> items.Page:
+        """`text` is looked for, as it stands, in the question and in the names of the user, model and namespace."""
+        where = [entries.c.expires_at > now, *_where(tenant, equal)]
+        if text:
+            searched = entries.c["question", "user", "model", "namespace"]
+            where.append(or_(*(each.icontains(text, autoescape=True) for each in searched)))
+        return items.page(self._db, entries, where, limit, cursor)
 
     def delete(self, tenant: str, **equal: str | None) -> int:
         """The tenant's entries whose columns have these values. `None` is any value."""

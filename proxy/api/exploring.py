@@ -1,0 +1,154 @@
+"""What it takes to explore memories: their owners, a part of a graph, and how a memory fades."""
+
+import math
+from dataclasses import replace
+from datetime import datetime
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel
+
+from graph_layer.model import ENTITY, Memory, MemoryKind
+from proxy.api.access import Cursor, Limit, Listing, Proxy, Tenant, TenantRoute, moment
+from proxy.api.memories import DefaultUser, _find, owner_of
+from proxy.api.models import Time
+from proxy.backends.sql.items import usage_of
+from proxy.controls import Name
+from proxy.dashboard.view import view
+from proxy.errors import RequestError
+
+router = APIRouter(prefix="/api", route_class=TenantRoute, tags=["memory"])
+
+LONGEST_LABEL = 200
+CURVE_POINTS = 60
+# A curve runs at least until retention is exp(-3), or 5%.
+CURVE_STRENGTHS = 3
+
+
+class OwnerView(BaseModel):
+    name: str
+    kind: Literal["user", "space"]
+
+
+class GraphNode(BaseModel):
+    """`label` is the start of a memory's text. `hidden` counts the neighbours that are not in the view."""
+
+    id: str
+    kind: MemoryKind | Literal["entity"]
+    label: str
+    hidden: int
+    role: str | None = None
+    created_at: datetime | None = None
+    current: bool = True
+    pinned: bool = False
+
+
+class GraphEdge(BaseModel):
+    source: str
+    target: str
+    kind: str
+
+
+class GraphView(BaseModel):
+    """`total` counts the memories at that time. `first` and `last` span all that the owner has."""
+
+    nodes: list[GraphNode]
+    edges: list[GraphEdge]
+    total: int
+    next: str | None
+    first: datetime | None
+    last: datetime | None
+
+
+class Point(BaseModel):
+    at: datetime
+    retention: float
+
+
+class Retention(BaseModel):
+    """`curve` runs from the last use, and supposes no other. An `exempt` memory is never forgotten by the clock."""
+
+    now: Point
+    strength: float
+    uses: int
+    forget_below: float
+    exempt: bool
+    curve: list[Point]
+
+
+@router.get("/owners")
+def list_owners(
+    proxy: Proxy, tenant: Tenant, q: str = "", limit: Limit = 100, cursor: Cursor = None
+) -> Listing[OwnerView]:
+    """The users and spaces that have memories, and whose names hold `q`."""
+    found = [each for each in proxy.catalogue.owners(tenant) if q.casefold() in each.name.casefold()]
+    end = (cursor or 0) + limit
+    results = [OwnerView(name=each.name, kind=each.kind) for each in found[cursor:end]]
+    return Listing(results=results, total=len(found), next=str(end) if end < len(found) else None)
+
+
+@router.get("/graph")
+def get_graph(
+    proxy: Proxy,
+    tenant: Tenant,
+    default: DefaultUser,
+    focus: Annotated[list[str], Query(default_factory=list, max_length=100)],
+    user_id: Name | None = None,
+    space: Name | None = None,
+    as_of: Time | None = None,
+    limit: Annotated[int, Query(ge=2, le=500)] = 80,
+    cursor: Cursor = None,
+) -> GraphView:
+    """At most `limit` nodes: around those in `focus`, or else the latest. It changes nothing."""
+    until = as_of.timestamp() if as_of else None
+    with proxy.stages.graphs.open(owner_of(tenant, user_id, space, default).id) as graph:
+        part = view(graph, focus, until, limit, cursor or 0)
+        nodes = [_node(each, graph.memories.get(each), hidden, until) for each, hidden in part.nodes.items()]
+        times = graph.table.first_said[graph.table.held]
+    return GraphView(
+        nodes=nodes,
+        edges=[GraphEdge(source=source, target=target, kind=kind) for source, target, kind in part.edges],
+        total=len(times if until is None else times[times <= until]),
+        next=str(part.next) if part.next else None,
+        first=moment(times.min()) if len(times) else None,
+        last=moment(times.max()) if len(times) else None,
+    )
+
+
+@router.get("/memories/{memory_id}/retention")
+def memory_retention(memory_id: str, proxy: Proxy, tenant: Tenant) -> Retention:
+    owner, memory = _find(proxy, tenant, memory_id)
+    proxy.stages.graphs.settle()
+    rows = proxy.catalogue.page(owner, None, 1, memory.order + 1).rows
+    if not rows or rows[0].id != memory_id:
+        raise RequestError(404, "not_found", "id: only a memory or a document's passage has a retention", "id")
+    usage, forgetting, now = usage_of(rows[0]), proxy.upkeep.forgetting, proxy.stages.clock()
+    strength = usage.importance + usage.uses
+    step = max(CURVE_STRENGTHS * strength * forgetting.time_scale, now - usage.used_at) / CURVE_POINTS
+
+    def point(at: float) -> Point:
+        return Point(at=moment(at), retention=forgetting.retention(usage, at))
+
+    return Retention(
+        now=point(now),
+        strength=strength,
+        uses=usage.uses,
+        forget_below=forgetting.floor,
+        exempt=not replace(forgetting, floor=math.inf).forgets(memory, usage, now),
+        curve=[point(usage.used_at + number * step) for number in range(CURVE_POINTS + 1)],
+    )
+
+
+def _node(node: str, memory: Memory | None, hidden: int, as_of: float | None) -> GraphNode:
+    if memory is None:
+        return GraphNode(id=node, kind="entity", label=node.removeprefix(ENTITY), hidden=hidden)
+    return GraphNode(
+        id=node,
+        kind=memory.kind,
+        label=memory.text[:LONGEST_LABEL],
+        hidden=hidden,
+        role=memory.role,
+        created_at=moment(memory.first_said),
+        current=memory.current_at(as_of),
+        pinned=memory.pinned,
+    )

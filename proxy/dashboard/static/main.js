@@ -1,0 +1,118 @@
+// Signs in, shows the page that the address names, and keeps it fresh.
+//
+// A page is a function of `{api, tenants, signal}`. It gives its `element`, an `update(params)` that is called whenever
+// the address changes, and maybe a `poll(params)`. `signal` ends when the page is left.
+
+import { client, session } from "./api.js";
+import { fill, h, reconcile } from "./dom.js";
+import { recent, tenantName } from "./format.js";
+import { signIn } from "./pages/sign-in.js";
+import { button, firstSteps, heading, notify } from "./parts.js";
+import { changed, link, route } from "./route.js";
+import { toggleTheme } from "./theme.js";
+
+const PAGES = { overview: "Overview", requests: "Requests", memory: "Memory", cache: "Cache", playground: "Playground" };
+const POLL_MS = 3000;
+
+const app = document.getElementById("app");
+const [main, nav] = [h("main"), h("nav", { "aria-label": "Pages" }, Object.values(PAGES).map((title) => h("a", title)))];
+const picker = h("select", { "aria-label": "Tenant", onchange: () => location.assign(link(route().page, { tenant: picker.value })) });
+const shadow = h("p.shadow", { hidden: true }, h("strong", "Shadow mode. "), "No request or answer is changed. What you see is what would have been.");
+let tenants, shown, unreachable;
+
+function takeKey() {
+  const key = new URLSearchParams(location.hash.slice(1)).get("key");
+  if (!key || location.hash.startsWith("#/")) return false;
+  session.key = key;
+  history.replaceState(null, "", location.pathname);
+  return true;
+}
+
+function signOut() {
+  session.key = null;
+  location.replace(location.pathname);
+}
+
+function report(error) {
+  unreachable = error.status === 0;
+  if (error.status !== 401) return notify(error.message, "danger");
+  shown?.leaving.abort();
+  session.key = tenants = shown = null;
+  fill(app, signIn(error.message));
+}
+
+async function loadTenants() {
+  tenants = await client(session.key).get("tenants");
+  shadow.hidden = !tenants.shadow;
+  picker.hidden = !tenants.results.length;
+  picker.disabled = !tenants.operator;
+  if (document.activeElement === picker) return;
+  const name = ({ id, last_seen }) => `${tenantName(id)} · ${last_seen ? recent(last_seen) : "no requests"}`;
+  reconcile(picker, tenants.results, (each) => h("option", { value: each.id, title: each.id }, name(each)));
+  picker.value = tenant();
+}
+
+function tenant() {
+  const named = tenants.results.find(({ id }) => id === route().params.tenant);
+  return (named ?? tenants.results[0])?.id;
+}
+
+async function show() {
+  const name = Object.hasOwn(PAGES, route().page) ? route().page : "overview";
+  const known = () => tenants.results.some(({ id }) => id === route().params.tenant);
+  if (route().params.tenant && !known()) await loadTenants();
+  if (tenants.operator && tenant()) history.replaceState(null, "", changed({ tenant: tenant() }));
+  picker.value = tenant();
+  Object.keys(PAGES).forEach((each, at) => Object.assign(nav.children[at], { href: link(each), ariaCurrent: each === name ? "page" : null }));
+  document.title = `${PAGES[name]} · memoproxy`;
+
+  // The playground's tenant is that of its own key.
+  const key = name === "playground" ? name : `${name} ${tenant()}`;
+  if (shown?.key !== key) {
+    shown?.leaving.abort();
+    const mine = (shown = { key, leaving: new AbortController() });
+    const noTenant = () => ({ element: [heading(PAGES[name]), h("div.card", firstSteps("No app has used the proxy yet"))], update() {}, poll: show });
+    const page = tenant() || name === "playground" ? (await import(`./pages/${name}.js`)).default : noTenant;
+    if (shown !== mine) return;
+    mine.page = page({ api: client(session.key, tenants.operator && tenant()), tenants, signal: mine.leaving.signal });
+    fill(main, mine.page.element);
+  }
+  await shown.page?.update(route().params);
+}
+
+async function poll() {
+  try {
+    if (document.hidden || !tenants) return;
+    await loadTenants();
+    await shown?.page?.poll?.(route().params);
+    if (unreachable) notify();
+    unreachable = false;
+  } catch (error) {
+    report(error);
+  } finally {
+    setTimeout(poll, POLL_MS);
+  }
+}
+
+async function start() {
+  takeKey();
+  if (session.key === null) return fill(app, signIn());
+  try {
+    await loadTenants();
+  } catch (error) {
+    return fill(app, signIn(error.message));
+  }
+  const brand = h("span.brand", h("img", { src: "dashboard/icon.svg", alt: "" }), h("span", "memoproxy"));
+  const theme = button("◐", toggleTheme, { "aria-label": "Switch between light and dark", title: "Light or dark" });
+  fill(app, h("header", brand, nav, h("div.account", picker, theme, button("Sign out", signOut))), shadow, main);
+  setTimeout(poll, POLL_MS);
+  await show();
+}
+
+// Whatever fails, in any page or handler, is told here.
+addEventListener("unhandledrejection", (event) => {
+  if (event.reason.status !== undefined) event.preventDefault();
+  report(event.reason);
+});
+addEventListener("hashchange", () => (takeKey() ? location.reload() : tenants && show()));
+start();

@@ -1,0 +1,57 @@
+"""Chooses a part of a graph that is small enough to draw."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+
+import networkx as nx
+
+from graph_layer.graph import MemoryGraph
+from graph_layer.model import ENTITY
+
+
+@dataclass(frozen=True)
+class View:
+    nodes: dict[str, int]
+    """Memories and entities, each with the number of its neighbours that are not shown."""
+    edges: list[tuple[str, str, str]]
+    """Source, target and kind."""
+    next: int | None
+
+
+def view(graph: MemoryGraph, focus: Sequence[str], as_of: float | None, limit: int, skip: int) -> View:
+    """Half is a page of the focus's neighbours, or of all memories, newest first. The rest is what those link to."""
+
+    def exists(node: str) -> bool:
+        memory = graph.memories.get(node)
+        return (as_of is None or memory.first_said <= as_of) if memory else node.startswith(ENTITY)
+
+    def age(node: str) -> tuple[float, int, str]:
+        memory = graph.memories.get(node)
+        return (-memory.first_said, -memory.order, node) if memory else (-math.inf, 0, node)
+
+    def newest(nodes: Iterable[str]) -> list[str]:
+        return sorted(filter(exists, set(nodes)), key=age)
+
+    def around(node: str) -> list[str]:
+        return newest(nx.all_neighbors(graph.links, node))
+
+    centre = [node for node in focus if node in graph.links and exists(node)][: limit // 2]
+    ring = _in_turn(map(around, centre)) if focus else newest(graph.memories)
+    page = ring[skip : (end := skip + limit // 2)]
+    beyond = _in_turn(map(around, page))
+    shown = dict.fromkeys(islice(dict.fromkeys([*centre, *page, *beyond]), limit))
+    return View(
+        nodes={
+            node: sum(each not in shown and exists(each) for each in set(nx.all_neighbors(graph.links, node)))
+            for node in shown
+        },
+        edges=[edge for edge in graph.links.out_edges(shown, keys=True) if edge[1] in shown and edge[2] != "used"],
+        next=end if end < len(ring) else None,
+    )
+
+
+def _in_turn(lists: Iterable[list[str]]) -> list[str]:
+    """The first of each, then the second of each, and so on."""
+    return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*lists)))))
