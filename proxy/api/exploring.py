@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from graph_layer.model import ENTITY, Memory, MemoryKind
 from proxy.api.access import Cursor, Limit, Listing, Proxy, Tenant, TenantRoute, moment
-from proxy.api.memories import DefaultUser, _find, owner_of
+from proxy.api.memories import DefaultUser, owner_of
 from proxy.api.models import Time
 from proxy.backends.sql.items import usage_of
 from proxy.controls import Name
@@ -117,11 +117,14 @@ def get_graph(
 
 @router.get("/memories/{memory_id}/retention")
 def memory_retention(memory_id: str, proxy: Proxy, tenant: Tenant) -> Retention:
-    owner, memory = _find(proxy, tenant, memory_id)
+    unknown = RequestError(404, "not_found", "id: there is no such memory or passage", "id")
+    if not (found := proxy.catalogue.find(tenant, memory_id)):
+        raise unknown
+    owner, memory = found
     proxy.stages.graphs.settle()
     rows = proxy.catalogue.page(owner, None, 1, memory.order + 1).rows
     if not rows or rows[0].id != memory_id:
-        raise RequestError(404, "not_found", "id: only a memory or a document's passage has a retention", "id")
+        raise unknown
     usage, forgetting, now = usage_of(rows[0]), proxy.upkeep.forgetting, proxy.stages.clock()
     strength = usage.importance + usage.uses
     step = max(CURVE_STRENGTHS * strength * forgetting.time_scale, now - usage.used_at) / CURVE_POINTS

@@ -57,7 +57,10 @@ class TokenCounts(BaseModel):
 
 
 class RequestLine(BaseModel):
-    """A trace holds no text. `question` is given while a memory or an entry has it."""
+    """A trace holds no text. `question` is given while a memory or an entry has it.
+
+    `matched` is the question of the entry that was served, or of the nearest that was refused.
+    """
 
     id: str
     user_id: str | None
@@ -74,6 +77,7 @@ class RequestLine(BaseModel):
     entry: str | None
     rating: str | None
     question: str | None
+    matched: str | None
     recalled: int
 
 
@@ -83,14 +87,11 @@ class Words(BaseModel):
 
 
 class RequestView(RequestLine):
-    """`matched` is the question of the entry that was served, or of the nearest that was refused.
-
-    `fields` are those that differed from an earlier request's. `memories` are those that still exist, as they are
+    """`fields` are those that differed from an earlier request's. `memories` are those that still exist, as they are
     now. A hit has the block and the memories with which its answer was made.
     """
 
     explanation: str
-    matched: str | None
     difference: Words | None
     fields: list[str] = []
     collapsed: bool = False
@@ -138,13 +139,11 @@ def get_request(request_id: Name, proxy: Proxy, tenant: Tenant) -> RequestView:
         each.id: each for each in proxy.memories.readable(owner, {*basis.memories, *(s for s, _, _ in basis.paths)})
     }
     blocks = proxy.memories.blocks(owner.id, [basis.block] if basis.block else [])
-    matched = _question(proxy, trace.entry if trace.reason in ("exact", "semantic") else line.get("nearest"))
-    compared = matched and line["question"] and trace.cache == "miss"
+    compared = line["matched"] and line["question"] and trace.cache == "miss"
     return RequestView(
         **line,
         explanation=_explanations().get("collapsed" if line.get("collapsed") else trace.reason, trace.reason),
-        matched=matched,
-        difference=_words(line["question"], matched, trace.reason) if compared and matched else None,
+        difference=_words(line["question"], line["matched"], trace.reason) if compared else None,
         block=next((each.text for each in blocks.values()), None),
         memories=[
             Recalled.of(held[each], path=_path(proxy, basis, each, held)) for each in basis.memories if each in held
@@ -161,6 +160,7 @@ def _line(proxy: Proxy, trace: Trace) -> dict[str, Any]:
         "user_id": trace.user,
         "created_at": moment(trace.created_at),
         "question": said[0].text if said else _question(proxy, own_entry),
+        "matched": _question(proxy, trace.entry if trace.reason in ("exact", "semantic") else details.get("nearest")),
         "recalled": len(Basis.load(trace.basis).memories),
     }
 

@@ -21,7 +21,10 @@ class View:
 
 
 def view(graph: MemoryGraph, focus: Sequence[str], as_of: float | None, limit: int, skip: int) -> View:
-    """Half is a page of the focus's neighbours, or of all memories, newest first. The rest is what those link to."""
+    """Half is a page of the focus's neighbours, or of all memories, newest first. The rest is what those link to.
+
+    Summaries are left out unless they are next to the focus: they repeat what is shown, and link to most of it.
+    """
 
     def exists(node: str) -> bool:
         memory = graph.memories.get(node)
@@ -37,10 +40,13 @@ def view(graph: MemoryGraph, focus: Sequence[str], as_of: float | None, limit: i
     def around(node: str) -> list[str]:
         return newest(nx.all_neighbors(graph.links, node))
 
+    def unsummarised(nodes: Iterable[str]) -> list[str]:
+        return [node for node in nodes if node not in graph.memories or graph.memories[node].kind != "summary"]
+
     centre = [node for node in focus if node in graph.links and exists(node)][: limit // 2]
-    ring = _in_turn(map(around, centre)) if focus else newest(graph.memories)
+    ring = _in_turn(map(around, centre)) if focus else newest(unsummarised(graph.memories))
     page = ring[skip : (end := skip + limit // 2)]
-    beyond = _in_turn(map(around, page))
+    beyond = unsummarised(_in_turn(map(around, page)))
     shown = dict.fromkeys(islice(dict.fromkeys([*centre, *page, *beyond]), limit))
     return View(
         nodes={

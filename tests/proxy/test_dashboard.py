@@ -45,6 +45,22 @@ def test_a_graph_is_centred_on_its_focus_and_goes_back_in_time(proxy):
     assert labels(proxy.api("GET", "/graph", as_of="2025-06-01T00:00:00Z")) == {"I live in Porto."}
 
 
+def test_summaries_are_shown_only_next_to_the_focus(proxy):
+    note, _ = proxy.remember(at("2025-01-05", "I live in Porto."), at("2025-01-05", "The boiler was serviced in May."))
+    proxy.consolidate()
+    kinds = [
+        {node["kind"] for node in proxy.api("GET", "/graph", **params)["nodes"]} for params in ({}, {"focus": note})
+    ]
+    assert ["summary" in each for each in kinds] == [False, True]
+
+
+def test_a_rewording_whose_text_was_not_kept_is_listed_with_what_it_matched(proxy):
+    for question in ("What is the capital of Peru?", "What's the capital of Peru?"):
+        proxy.chat(question, memory={"mode": "off"})
+    latest = proxy.api("GET", "/requests")["results"][0]
+    assert (latest["question"], latest["matched"]) == (None, "What is the capital of Peru?")
+
+
 def test_retention_falls_along_its_curve(proxy, clock):
     (note,) = proxy.remember("the boiler was serviced")
     fresh = proxy.api("GET", f"/memories/{note}/retention")

@@ -33,7 +33,9 @@ export function reconcile(parent, items, render) {
     return child;
   });
   for (const child of [...parent.children]) if (!wanted.includes(child)) child.remove();
-  wanted.forEach((child, at) => parent.children[at] === child || parent.insertBefore(child, parent.children[at] ?? null));
+  wanted.forEach(
+    (child, at) => parent.children[at] === child || parent.insertBefore(child, parent.children[at] ?? null),
+  );
   if (focused) wanted.find((child) => child.dataset.id === focused.dataset.id)?.focus({ preventScroll: true });
 }
 

@@ -20,7 +20,7 @@ export const plural = (value, one, many = `${one}s`) => `${count(value)} ${value
 
 export function duration(ms) {
   if (ms == null) return "–";
-  return ms >= 1000 ? `${rough(ms / 1000)} s` : `${ms < 10 ? rough(ms) : whole(ms)} ms`;
+  return ms >= 1000 ? `${rough(ms / 1000)}\u00a0s` : `${ms < 10 ? rough(ms) : whole(ms)}\u00a0ms`;
 }
 
 export const clock = times({ hour: "2-digit", minute: "2-digit" });

@@ -7,7 +7,11 @@ import { changed, go, route } from "./route.js";
 
 /** `load(params)` gives a page of items and `open(id)` one item's details. `none(params)` is for an empty list. */
 export function listing({ load, row, open, none, hint, gone }) {
-  const [rows, footer, detail] = [h("div.rows"), h("div"), h("aside.card.detail", { tabindex: -1, "aria-label": "Details" })];
+  const [rows, footer, detail] = [
+    h("div.rows"),
+    h("div"),
+    h("aside.card.detail", { tabindex: -1, "aria-label": "Details" }),
+  ];
   const element = h("div.split.listing", h("div.card.flush", rows, footer), detail);
   let shown = null;
 
@@ -19,20 +23,27 @@ export function listing({ load, row, open, none, hint, gone }) {
   };
   const showList = latest(load, ({ results, next }, params) => {
     reconcile(rows, results, (item) => h("a.row", row(item)));
-    const pager = () => h("div.pager",
-      params.cursor && button("Newest", () => go({ cursor: null })),
-      next && button("Older", () => go({ cursor: next })),
+    const pager = () =>
+      h(
+        "div.pager",
+        params.cursor && button("Newest", () => go({ cursor: null })),
+        next && button("Older", () => go({ cursor: next })),
+      );
+    reconcile(footer, [{ ...params, id: "footer", next, any: results.length > 0 }], ({ any }) =>
+      any || params.cursor ? pager() : none(params),
     );
-    reconcile(footer, [{ ...params, id: "footer", next, any: results.length > 0 }], ({ any }) => (any || params.cursor ? pager() : none(params)));
     element.classList.toggle("bare", !results.length && !params.id);
     mark();
   });
-  const showDetail = latest((id) => id && open(id).catch(missing), (content, id) => {
-    const close = button("Close", () => go({ id: null }), { class: "close" });
-    fill(detail, id ? [close, content ?? empty(...gone)] : empty(...hint));
-    detail.scrollTop = 0;
-    if (id) detail.focus({ preventScroll: true });
-  });
+  const showDetail = latest(
+    (id) => id && open(id).catch(missing),
+    (content, id) => {
+      const close = button("Close", () => go({ id: null }), { class: "close" });
+      fill(detail, id ? [close, content ?? empty(...gone)] : empty(...hint));
+      detail.scrollTop = 0;
+      if (id) detail.focus({ preventScroll: true });
+    },
+  );
 
   async function update(params) {
     const before = shown;

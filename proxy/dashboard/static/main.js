@@ -11,13 +11,40 @@ import { button, firstSteps, heading, notify } from "./parts.js";
 import { changed, link, route } from "./route.js";
 import { toggleTheme } from "./theme.js";
 
-const PAGES = { overview: "Overview", requests: "Requests", memory: "Memory", cache: "Cache", playground: "Playground" };
+const PAGES = {
+  overview: "Overview",
+  requests: "Requests",
+  memory: "Memory",
+  cache: "Cache",
+  playground: "Playground",
+};
+const PROMISES = {
+  overview: "The hit rate, the latency and what the cache saves will be here.",
+  requests: "Each request will be here, with why it hit or missed.",
+  memory: "What each user has said will be here, as a graph to search and correct.",
+  cache: "The cached answers will be here, to read or delete.",
+};
 const POLL_MS = 3000;
 
 const app = document.getElementById("app");
-const [main, nav] = [h("main"), h("nav", { "aria-label": "Pages" }, Object.values(PAGES).map((title) => h("a", title)))];
-const picker = h("select", { "aria-label": "Tenant", onchange: () => location.assign(link(route().page, { tenant: picker.value })) });
-const shadow = h("p.shadow", { hidden: true }, h("strong", "Shadow mode. "), "No request or answer is changed. What you see is what would have been.");
+const [main, nav] = [
+  h("main"),
+  h(
+    "nav",
+    { "aria-label": "Pages" },
+    Object.values(PAGES).map((title) => h("a", title)),
+  ),
+];
+const picker = h("select", {
+  "aria-label": "Tenant",
+  onchange: () => location.assign(link(route().page, { tenant: picker.value })),
+});
+const shadow = h(
+  "p.shadow",
+  { hidden: true },
+  h("strong", "Shadow mode. "),
+  "No request or answer is changed. What you see is what would have been.",
+);
 let tenants, shown, unreachable;
 
 function takeKey() {
@@ -63,7 +90,9 @@ async function show() {
   if (route().params.tenant && !known()) await loadTenants();
   if (tenants.operator && tenant()) history.replaceState(null, "", changed({ tenant: tenant() }));
   picker.value = tenant();
-  Object.keys(PAGES).forEach((each, at) => Object.assign(nav.children[at], { href: link(each), ariaCurrent: each === name ? "page" : null }));
+  Object.keys(PAGES).forEach((each, at) =>
+    Object.assign(nav.children[at], { href: link(each), ariaCurrent: each === name ? "page" : null }),
+  );
   document.title = `${PAGES[name]} · memoproxy`;
 
   // The playground's tenant is that of its own key.
@@ -71,7 +100,11 @@ async function show() {
   if (shown?.key !== key) {
     shown?.leaving.abort();
     const mine = (shown = { key, leaving: new AbortController() });
-    const noTenant = () => ({ element: [heading(PAGES[name]), h("div.card", firstSteps("No app has used the proxy yet"))], update() {}, poll: show });
+    const noTenant = () => ({
+      element: [heading(PAGES[name]), h("div.card", firstSteps("No app has used the proxy yet", PROMISES[name]))],
+      update() {},
+      poll: show,
+    });
     const page = tenant() || name === "playground" ? (await import(`./pages/${name}.js`)).default : noTenant;
     if (shown !== mine) return;
     mine.page = page({ api: client(session.key, tenants.operator && tenant()), tenants, signal: mine.leaving.signal });

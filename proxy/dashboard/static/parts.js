@@ -1,9 +1,16 @@
 // The pieces that several pages are made of.
 
 import { debounce, fill, h } from "./dom.js";
-import { adjust } from "./route.js";
+import { adjust, link } from "./route.js";
 
-export const KINDS = { entity: "Entity", fact: "Fact", summary: "Summary", document: "Document", message: "Message", reply: "Reply" };
+export const KINDS = {
+  entity: "Entity",
+  fact: "Fact",
+  summary: "Summary",
+  document: "Document",
+  message: "Message",
+  reply: "Reply",
+};
 export const OUTCOMES = { hit: "Hit", "semantic-hit": "Semantic hit", miss: "Miss", bypass: "Bypass" };
 
 export const badge = (text, tone = "plain") => h("span.badge", { "data-tone": tone }, text);
@@ -25,22 +32,28 @@ export function outcome(cache, shadow) {
 /** Names and values. Those without a value are left out. */
 export function facts(values) {
   const given = Object.entries(values).filter(([, value]) => value);
-  return h("dl.facts", given.map(([name, value]) => [h("dt", name), h("dd", value)]));
+  return h(
+    "dl.facts",
+    given.map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 }
 
-export function firstSteps(title) {
+export function firstSteps(title, promise) {
   const base = new URL("v1", location.href);
   return empty(
     title,
+    promise && h("p", promise),
     h("p", "Point your app at the proxy, or send a first message from the playground."),
     h("pre", `export OPENAI_BASE_URL=${base}`),
-    h("a.button.primary", { href: "#/playground" }, "Open the playground"),
+    h("a.button.primary", { href: link("playground") }, "Open the playground"),
   );
 }
 
 /** One of a few choices, kept in the address under `name`. */
 export function choices(label, name, options, onchoice) {
-  const buttons = Object.entries(options).map(([value, text]) => button(text, () => onchoice({ [name]: value }), { value }));
+  const buttons = Object.entries(options).map(([value, text]) =>
+    button(text, () => onchoice({ [name]: value }), { value }),
+  );
   const show = (chosen) => buttons.forEach((each) => each.setAttribute("aria-pressed", each.value === chosen));
   return Object.assign(h("div.choices", { role: "group", "aria-label": label }, buttons), { show });
 }
@@ -57,7 +70,14 @@ export function searchBox(label, name, cleared) {
     // Chinese is typed as Latin letters first.
     if (!event.isComposing) apply();
   };
-  const input = h("input", { type: "search", placeholder: label, "aria-label": label, maxlength: 500, oninput, oncompositionend: oninput });
+  const input = h("input", {
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    maxlength: 500,
+    oninput,
+    oncompositionend: oninput,
+  });
   const show = (text = "") => typing || input.value.trim() === text || (input.value = text);
   return Object.assign(input, { show });
 }
@@ -69,7 +89,11 @@ export function dialog(title, ...children) {
 }
 
 export function confirmed(title, consequence) {
-  const answers = h("div.actions", button("Cancel", () => box.close()), button("Delete", () => box.close("yes"), { class: "danger solid" }));
+  const answers = h(
+    "div.actions",
+    button("Cancel", () => box.close()),
+    button("Delete", () => box.close("yes"), { class: "danger solid" }),
+  );
   const box = dialog(title, h("p", consequence), answers);
   return new Promise((resolve) => box.addEventListener("close", () => resolve(box.returnValue === "yes")));
 }
@@ -80,6 +104,15 @@ const clearLater = debounce(() => document.querySelector("#notice [data-tone=hit
 export function notify(text, tone = "hit") {
   const notice = document.getElementById("notice");
   if (text && notice.firstChild?.firstChild.textContent === text) return;
-  fill(notice, text && h("div", { "data-tone": tone }, h("span", text), button("Dismiss", () => notify())));
+  fill(
+    notice,
+    text &&
+      h(
+        "div",
+        { "data-tone": tone },
+        h("span", text),
+        button("Dismiss", () => notify()),
+      ),
+  );
   clearLater();
 }

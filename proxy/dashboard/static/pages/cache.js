@@ -1,7 +1,19 @@
 import { fill, h } from "../dom.js";
 import { count, moment, plural, recent } from "../format.js";
 import { listing } from "../listing.js";
-import { badge, button, confirmed, empty, facts, firstSteps, heading, meta, notify, searchBox, section } from "../parts.js";
+import {
+  badge,
+  button,
+  confirmed,
+  empty,
+  facts,
+  firstSteps,
+  heading,
+  meta,
+  notify,
+  searchBox,
+  section,
+} from "../parts.js";
 import { adjust, route } from "../route.js";
 
 const NO_QUESTION = "A tool loop, or a request with no question";
@@ -14,8 +26,13 @@ const row = (entry) => [
 
 /** In the shape of a chat completion, a response or a message. */
 function answerText({ choices, output, content }) {
-  const parts = choices?.map(({ message }) => message?.content) ?? (output?.flatMap((item) => item.content) ?? content ?? []);
-  return [parts].flat(2).map((part) => part?.text ?? part).filter((text) => typeof text === "string").join("\n\n");
+  const parts =
+    choices?.map(({ message }) => message?.content) ?? output?.flatMap((item) => item.content) ?? content ?? [];
+  return [parts]
+    .flat(2)
+    .map((part) => part?.text ?? part)
+    .filter((text) => typeof text === "string")
+    .join("\n\n");
 }
 
 export default function cache({ api }) {
@@ -33,18 +50,35 @@ export default function cache({ api }) {
       h("div.badges", badge(plural(entry.hits, "hit"), entry.hits ? "hit" : "plain")),
       h("p.lead", entry.question || NO_QUESTION),
       section("Answer", h("p.prose", answerText(entry.answer) || "It has no text. See it as stored, below.")),
-      section("Details", facts({
-        User: entry.user_id, Model: entry.model, Namespace: entry.namespace,
-        Stored: moment(entry.created_at), Expires: moment(entry.expires_at), Id: h("code", entry.id),
-      })),
+      section(
+        "Details",
+        facts({
+          User: entry.user_id,
+          Model: entry.model,
+          Namespace: entry.namespace,
+          Stored: moment(entry.created_at),
+          Expires: moment(entry.expires_at),
+          Id: h("code", entry.id),
+        }),
+      ),
       h("details", h("summary", "The answer as stored"), h("pre", JSON.stringify(entry.answer, null, 2))),
-      h("div.actions", button("Delete entry", () => remove(path, "Delete this entry?", "The next such request will go to the model."), { class: "danger" })),
+      h(
+        "div.actions",
+        button(
+          "Delete entry",
+          () => remove(path, "Delete this entry?", "The next such request will go to the model."),
+          { class: "danger" },
+        ),
+      ),
     ];
   }
 
-  const [total, search] = [h("span.meta"), searchBox("Search questions, users, models", "q", { cursor: null })];
-  const everything = "All of this tenant's cached answers, embeddings and media go, whatever the search shows. Memories stay.";
-  const clear = button("Clear cache", () => remove("cache/entries", "Clear the whole cache?", everything), { class: "danger" });
+  const [total, search] = [h("span.meta"), searchBox("Question, user or model", "q", { cursor: null })];
+  const everything =
+    "All of this tenant's cached answers, embeddings and media go, whatever the search shows. Memories stay.";
+  const clear = button("Clear cache", () => remove("cache/entries", "Clear the whole cache?", everything), {
+    class: "danger",
+  });
   const list = listing({
     async load({ q, cursor }) {
       const page = await api.get("cache/entries", { q, cursor, limit: 50 });
@@ -53,7 +87,10 @@ export default function cache({ api }) {
     },
     row,
     open,
-    none: ({ q }) => (q ? empty("No entry matches", h("p", "The text is looked for as you typed it. Try fewer words.")) : firstSteps("Nothing is cached yet")),
+    none: ({ q }) =>
+      q
+        ? empty("No entry matches", h("p", "The text is looked for as you typed it. Try fewer words."))
+        : firstSteps("Nothing is cached yet"),
     hint: ["Choose an entry", h("p", "Read its answer, see when it expires, or delete it.")],
     gone: ["There is no such entry", h("p", "It has expired, or was replaced or deleted.")],
   });

@@ -20,14 +20,22 @@ export function signIn(problem) {
     event.preventDefault();
     enter(key.value.trim());
   };
-  return h("main.sign-in", h("form.card", { onsubmit },
-    h("img", { src: "dashboard/icon.svg", alt: "" }),
-    h("h1", "Sign in to memoproxy"),
-    h("p.muted", "Your app's key shows its own cache and memories. The operator's key shows every tenant's."),
-    field("Key", key),
-    error,
-    h("button.primary", "Sign in"),
-    button("Continue without a key", () => enter("")),
-    h("p.meta", "The link that the proxy prints when it starts signs you in as the operator. A key is kept in this tab only."),
-  ));
+  return h(
+    "main.sign-in",
+    h(
+      "form.card",
+      { onsubmit },
+      h("img", { src: "dashboard/icon.svg", alt: "" }),
+      h("h1", "Sign in to memoproxy"),
+      h("p.muted", "Your app's key shows its own cache and memories. The operator's key shows every tenant's."),
+      field("Key", key),
+      error,
+      h("button.primary", "Sign in"),
+      button("Continue without a key", () => enter("")),
+      h(
+        "p.meta",
+        "The link that the proxy prints when it starts signs you in as the operator. A key is kept in this tab only.",
+      ),
+    ),
+  );
 }
