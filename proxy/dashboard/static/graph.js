@@ -89,7 +89,7 @@ export function graph(signal, { onpick, onexpand = onpick }) {
   }
 
   function arrange(added) {
-    // From the same start, the same view is always laid out alike.
+    // A spiral, so that no two start in one place.
     added.forEach(({ id }, at) =>
       cy
         .$id(id)
@@ -100,8 +100,8 @@ export function graph(signal, { onpick, onexpand = onpick }) {
       name: "cose",
       animate: false,
       fit: false,
-      numIter: 200,
-      coolingFactor: 0.97,
+      numIter: 100,
+      coolingFactor: 0.94,
       initialTemp: 300,
       ...forces,
     }).run();

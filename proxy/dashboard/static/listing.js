@@ -42,6 +42,8 @@ export function listing({ load, row, open, none, hint, gone }) {
       fill(detail, id ? [close, content ?? empty(...gone)] : empty(...hint));
       detail.scrollTop = 0;
       if (id) detail.focus({ preventScroll: true });
+      // On a phone it takes the list's place, however far that was scrolled.
+      if (id && detail.getBoundingClientRect().top < 0) detail.scrollIntoView();
     },
   );
 

@@ -51,7 +51,7 @@ function timeSlider() {
   const chosen = () =>
     input.value < STEPS ? new Date(Math.ceil(first + ((last - first) * input.value) / STEPS)).toISOString() : null;
   const name = (at) => input.setAttribute("aria-valuetext", (label.textContent = at ? moment(at) : "Now"));
-  const apply = debounce(() => input.isConnected && adjust({ at: chosen(), cursor: null }), 80);
+  const apply = debounce(() => input.isConnected && adjust({ at: chosen(), cursor: null }), 150);
   const input = h("input", {
     type: "range",
     max: STEPS,

@@ -6,7 +6,7 @@ import { OUTCOMES, badge, choices, empty, firstSteps, heading, meta, outcome, se
 import { go } from "../route.js";
 
 const withoutText = ({ cache, matched, route }) =>
-  cache === "semantic-hit" && matched ? `A rewording of “${matched}”` : (route ?? "No text was kept");
+  cache === "semantic-hit" && matched ? `A rewording of “${matched}”` : `Text not kept (${route})`;
 
 const row = (request) => [
   h("span.text", request.question ?? h("span.muted", withoutText(request))),
