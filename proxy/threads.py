@@ -17,7 +17,7 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 Arguments = TypeVarTuple("Arguments")
 
-NICEST = 19
+NICENESS = 10
 
 
 class Pool:
@@ -26,7 +26,7 @@ class Pool:
     def __init__(self, name: str, size: int, patience: float = math.inf, nice: bool = False) -> None:
         """Once every thread has been at one job for `patience` seconds, more is refused and does not pile up.
 
-        A `nice` pool gets a core only when nothing else wants it. It is for work that seldom holds the GIL.
+        A `nice` pool gets a tenth of a core that others want. It is for work that seldom holds the GIL.
         """
         self._patience = patience
         self._busy_since = [math.inf] * size
@@ -69,7 +69,7 @@ class Pool:
         # Only on Linux is that a thread's own.
         if nice and sys.platform == "linux":
             with suppress(OSError):
-                os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), NICEST)
+                os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), NICENESS)
         while job := self._queue.get():
             future, run = job
             if self._closed:

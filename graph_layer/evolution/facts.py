@@ -74,7 +74,10 @@ class Facts:
 
     def edges(self, fact: Memory) -> list[Edge]:
         """An event is a hyperedge: one node that joins its people, its place and its time."""
-        named = [Edge("mentions", ENTITY + name) for name in self.entities(f"and {fact.text}")]
+        # Its opening capital is its own, unless it opens with whom or what it is about.
+        named_first = fact.fact.subject or fact.fact.object.startswith(fact.text.partition(" ")[0])
+        text = fact.text if named_first else fact.text[:1].lower() + fact.text[1:]
+        named = [Edge("mentions", ENTITY + name) for name in self.entities(f"and {text}")]
         return [*named, *([Edge("at", ENTITY + place)] if (place := key(fact.fact.place)) else [])]
 
     def resettle(self, owner: str, changed: Memory) -> None:

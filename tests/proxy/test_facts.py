@@ -216,3 +216,10 @@ def test_a_conflict_or_a_missing_fact_can_prompt_a_question(stopped, upstream):
 def test_an_ending_conflicts_with_no_later_value(proxy):
     proxy.remember("I work at Norvik.", "I no longer work at Norvik.", "I work at Altum.")
     assert proxy.health()["semantic"]["open_conflicts"] == 0
+
+
+def test_a_facts_opening_verb_is_no_part_of_a_name(proxy):
+    proxy.remember("I visited Marta in Berlin.", "I met Tiago yesterday.", "Rui lives in Faro.")
+    with proxy.graph() as graph:
+        names = {name for each in graph.memories.values() if each.claim for name in graph.entities(each.id)}
+    assert {"marta", "tiago", "berlin"} <= names <= {"marta", "tiago", "berlin", "rui", "faro"}
