@@ -16,7 +16,7 @@ import uvloop
 
 from bench.harness import rows
 from bench.recall_sets import corpora
-from bench.speed import servers, stock
+from bench.speed import dashboard, servers, stock
 from bench.speed.filling import SIZES, USER, cached_questions, fill
 from bench.speed.load import Line, Server
 from bench.speed.paths import (
@@ -149,6 +149,10 @@ class Run:
                 times.append((await line.post("/api/consolidate", {"user_id": USER})).whole)
         return median(times)
 
+    async def dashboard(self) -> None:
+        await _settle(self.ours)
+        await dashboard.explore(self.ours, self.asked[:5])
+
     async def soak(self) -> None:
         """With the cache and the memory on. Each stream takes ten seconds, and its client then starts another."""
         await _settle(self.ours)
@@ -212,7 +216,7 @@ async def _settle(server: Server) -> float:
 
 
 def main() -> None:
-    parts = ["hits", "forwarding", "semantic", "misses", "busy", "scale", "soak"]
+    parts = ["hits", "forwarding", "semantic", "misses", "busy", "scale", "dashboard", "soak"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of evaluation sets")
     parser.add_argument("work", type=Path, help="a folder that keeps the filled data folders between runs")
