@@ -8,8 +8,9 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from cache_policies.cache import Made
-from cache_policies.entries import NOT_FOUND
+from cache_policies.entries import NOT_FOUND, Ask
 from cache_policies.masking import holds_secret
+from graph_layer.importer import batches
 from proxy.api.access import Proxy, Results, Tenant, TenantRoute
 from proxy.api.models import Text
 from proxy.call import ask_of, bypass_of
@@ -45,18 +46,24 @@ def warm(body: Warming, request: Request, proxy: Proxy, tenant: Tenant) -> Resul
     if not isinstance(body.request.get("model"), str):
         raise invalid("request.model", "is required, because an entry answers for one model")
     wire, stages, results = ChatCompletions(), proxy.stages, []
-    for pair in body.entries:
+
+    def judged(pair: Pair) -> tuple[Ask, str | None]:
         raw = dumps(wire.request_for(body.request, pair.question))
         call = make_call(proxy, wire, request, raw, tenant, None, wire.route)
         ask = ask_of(replace(call, caller=Caller(tenant, None), memory=call.memory.off("warming")))
         ask = replace(ask, question=stages.cache.processors.question(ask.question))
         bypass = bypass_of(call.prompt, proxy.settings) or stages.cache.rules.bypass(ask)
-        refused = "secret" if holds_secret(f"{pair.question}\n{pair.answer}") else bypass.reason if bypass else None
-        if not refused:
-            answer = dumps(wire.answer_for(ask.model, pair.answer)).decode()
-            made = Made(uuid4().hex, answer, stages.embedder.embed(ask.question), warmed=True)
-            with stages.transaction():
-                refused = None if stages.cache.save(ask, NOT_FOUND, made) else "no-store"
-        results.append(Warmed(id=None if refused else made.id, refused=refused))
+        return ask, "secret" if holds_secret(f"{pair.question}\n{pair.answer}") else bypass.reason if bypass else None
+
+    for batch in batches(body.entries):
+        asks = [*map(judged, batch)]
+        vectors = iter(proxy.embed_all(ask.question for ask, refused in asks if not refused))
+        with stages.transaction():
+            for pair, (ask, refused) in zip(batch, asks, strict=True):
+                if not refused:
+                    answer = dumps(wire.answer_for(ask.model, pair.answer)).decode()
+                    made = Made(uuid4().hex, answer, next(vectors), warmed=True)
+                    refused = None if stages.cache.save(ask, NOT_FOUND, made) else "no-store"
+                results.append(Warmed(id=None if refused else made.id, refused=refused))
     stages.cache.capacity.settle()
     return Results(results=results)
