@@ -14,24 +14,28 @@ class Export:
     def __init__(self, proxy: Services, tenant: str) -> None:
         self._tenant = tenant
         self._now = proxy.stages.clock()
-        self._store = proxy.memories
+        self._store, self._catalogue = proxy.memories, proxy.catalogue
         self._rows = SqlArchives(proxy.vectors)
         self._seals = Seals(proxy.memories.db.secret)
 
     def records(self, only: Owner | None) -> Iterator[Record]:
         """Within one read of the database, so that they agree with each other."""
-        owners = self._rows.owners(self._tenant)
+        owners, remembering = self._rows.owners(self._tenant), set(self._catalogue.owners(self._tenant))
         spaces = {each.id: each.name for each in owners if each.kind == "space"}
         for owner in (each for each in owners if only in (None, each)):
+            portrait, tombstones = self._store.shows_portrait(owner.id), self._rows.tombstones(owner.id)
+            # A row outlives a cleared owner, and the nameless readers of spaces have one too.
+            if portrait and not (only or tombstones or owner in remembering):
+                continue
             yield OwnerRecord(
                 kind=owner.kind,
                 name=owner.name,
-                portrait=self._store.shows_portrait(owner.id),
+                portrait=portrait,
                 version=self._store.version(owner.id),
                 seal=self._seals.of_owner(owner),
             )
             yield from self._memories(owner, spaces)
-            for key, deleted_at in self._rows.tombstones(owner.id).items():
+            for key, deleted_at in tombstones.items():
                 if not key.startswith(IMPORTED):
                     yield TombstoneRecord(digest=key, deleted_at=deleted_at)
         if only is None or only.kind == "user":
