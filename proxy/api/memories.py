@@ -60,6 +60,8 @@ def list_memories(
 
 @router.delete("/memories")
 def delete_memories(proxy: Proxy, tenant: Tenant, user_id: Name | None = None, space: Name | None = None) -> Deleted:
+    # The last second's traces would otherwise be written afterwards.
+    proxy.observer.save()
     return Deleted(deleted=proxy.catalogue.clear(owner_of(tenant, user_id, space, default=None)))
 
 

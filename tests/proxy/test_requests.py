@@ -50,6 +50,13 @@ def test_a_trace_keeps_no_text_that_was_deleted(proxy):
     assert "Miso" not in str([trace(proxy, each) for each in chats]) and b"Miso" not in proxy.bytes_on_disk()
 
 
+def test_deleting_a_user_deletes_their_latest_traces_too(proxy):
+    for name in ("ann", "小明", "bo"):
+        proxy.chat(CAT, user=name)
+        proxy.api("DELETE", "/memories", user_id=name)
+    assert proxy.api("GET", "/requests")["results"] == []
+
+
 def test_requests_are_listed_newest_first_by_filter_and_page(proxy, upstream):
     for number in range(5):
         proxy.chat(f"Spell {number // 2}", user="ann" if number else "bob")
