@@ -36,8 +36,9 @@ class Document:
     text: str
     created_at: float | None = None
 
-    def id(self, owner: str, source: str | None) -> str:
-        return digest([owner, source, self.title, self.text])
+    def key(self, source: str | None) -> str:
+        """The same for every owner, so that it is known again after an export and an import."""
+        return f"{source_key(source)}.{digest([self.title, self.text])}"
 
     def passages(self) -> Iterator[Message]:
         title = _shortened(self.title)
@@ -49,6 +50,15 @@ class Document:
             name = UNDER.join(filter(None, (title, under)))
             for start, end in spans(text, LONGEST_PASSAGE, most=None):
                 yield Message("document", text[start:end], name or None, self.created_at)
+
+
+def source_key(source: str | None) -> str:
+    return digest(["source", source])
+
+
+def id_for(owner: str, key: str) -> str:
+    """Of this owner's document or source."""
+    return digest([owner, "document", key])
 
 
 def whole(passages: Sequence[Memory]) -> Memory:

@@ -7,9 +7,8 @@ from typing import NamedTuple, TypeVar
 from uuid import uuid4
 
 from cache_policies.eviction import Usage
-from cache_policies.keys import digest
 from cache_policies.ports import Clock, Vector
-from graph_layer.documents import Document
+from graph_layer.documents import Document, id_for, source_key
 from graph_layer.evolution.facts import Facts, claims_of
 from graph_layer.evolution.relations import wording
 from graph_layer.extraction.reported import in_first_person
@@ -33,17 +32,17 @@ def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
 
 
 def source_id(owner: Owner, source: str | None) -> str:
-    return digest([owner.id, "source", source])
+    return id_for(owner.id, source_key(source))
 
 
 class _Passage(NamedTuple):
-    document: str
+    key: str
     number: int
     message: Message
 
     def identity(self, offset: int = 0) -> str:
         """It sorts in the document's order."""
-        return f"{self.document}.{self.number + offset:09}"
+        return f"{self.key}.{self.number + offset:09}"
 
 
 class Importer:
@@ -85,12 +84,12 @@ class Importer:
 
     def add_documents(self, owner: Owner, source: str | None, documents: Sequence[Document]) -> list[str | None]:
         """Their text is already `remembered`. Of one that is known, only what has gone missing is stored."""
-        ids = [each.id(owner.id, source) if each.text else None for each in documents]
+        keys = [each.key(source) if each.text else None for each in documents]
         holders = [*_space(owner), *([source_id(owner, source)] if source else [])]
         passages = (
-            _Passage(document_id, number, message)
-            for document_id, document in dict(zip(ids, documents, strict=True)).items()
-            if document_id
+            _Passage(key, number, message)
+            for key, document in dict(zip(keys, documents, strict=True)).items()
+            if key
             for number, message in enumerate(document.passages())
         )
         for batch in batches(each for each in passages if not self._store.by_identity(owner.id, each.identity())):
@@ -100,7 +99,7 @@ class Importer:
                 version = self._store.raise_version(owner.id)
                 for passage in batch:
                     self._add_passage(owner.id, passage, vectors, version, holders)
-        return ids
+        return [key and id_for(owner.id, key) for key in keys]
 
     def _add_passage(
         self, owner: str, passage: _Passage, vectors: Mapping[str, Vector], version: int, holders: Sequence[str]
@@ -108,7 +107,7 @@ class Importer:
         before, known, after = (self._store.by_identity(owner, passage.identity(offset)) for offset in (-1, 0, 1))
         if known:
             return
-        now, (document, _, message) = self._clock(), passage
+        now, document, message = self._clock(), id_for(owner, passage.key), passage.message
         dated = now if message.created_at is None else message.created_at
         memory = Memory(
             uuid4().hex, "document", "document", message.name, message.text, document, dated, Telling.SOMETHING, version

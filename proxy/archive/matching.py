@@ -1,11 +1,12 @@
 """Decides what each memory of an archive is for the owner that it joins. It writes nothing."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from itertools import product
 
 from cache_policies.language import storable
+from graph_layer.documents import id_for
 from graph_layer.model import Edge, Memory, Message, Owner
 from graph_layer.writer import identity_of
 from proxy.archive.records import CONVERSATION, MemoryRecord, Section
@@ -23,7 +24,7 @@ class Matching:
         self._owner, self._seals, self._records = owner, seals, section.memories
         self.held = {memory.id: memory for memory, _ in store.usage(owner.id)}
         self.is_origin = holds(section.owner.seal, seals.of_owner(owner))
-        self.ids = {
+        self.ids = dict(self._document_ids()) | {
             key: key
             for each in self._records
             if holds(each.seal, seals.of_memory(owner, each))
@@ -83,13 +84,20 @@ class Matching:
         """By which it is known if it is said or posted again. A reply's is made from its question's id."""
         memory = record.memory
         if memory.kind == "document":
-            return f"{self.id(memory.conversation)}.{record.identity.rpartition('.')[2]}"
+            return record.identity or self.id(memory.id)
         questions = [each.target for each in record.edges if each.kind == "answers"]
         for said_at, question in product((None, memory.first_said), (None, *questions)):
             message = Message(memory.role, memory.text, memory.name, said_at)
             if identity_of(message, question) == record.identity:
                 return identity_of(message, question and self.id(question))
         return self.id(memory.id)
+
+    def _document_ids(self) -> Iterator[tuple[str, str]]:
+        """Each document and source gets the id that it would if it were posted here."""
+        for record in (each for each in self._records if each.memory.kind == "document" and each.identity):
+            key = record.identity.rpartition(".")[0]
+            yield from ((each, id_for(self._owner.id, key.partition(".")[0])) for each in record.derived_from)
+            yield record.memory.conversation, id_for(self._owner.id, key)
 
     def _pair(self, by_identity: dict[str, str]) -> None:
         """Finds those that are held under other ids, as after a way there and back, or when both places were told."""
@@ -105,8 +113,6 @@ class Matching:
             if twin := by_identity.get(self.identity(record)) or next(similar, None):
                 self.ids[memory.id] = twin
                 free.pop(twin, None)
-                if memory.kind == "document" == self.held[twin].kind:
-                    self.ids[memory.conversation] = self.held[twin].conversation
 
     def _gone(self, missing: list[MemoryRecord], deleted: set[str]) -> set[str]:
         """Those whose words were deleted or edited here, and the missing ones that came from them."""

@@ -57,6 +57,19 @@ def test_a_tenant_moves_to_another_proxy(filled, run, tmp_path, upstream, clock,
         other.stop()
 
 
+def test_moved_documents_are_known_and_replaced_when_their_source_is_posted_again(proxy, run, tmp_path):
+    kept, old, new = ("Leave", "Staff get 25 days of leave."), ("报销", "上限是五百元。"), ("报销", "上限是八百元。")
+    proxy.add_documents(kept, old, space="team", source="handbook.md")
+    proxy.add_documents(other := ("Ovens", "Ovens are hot."), space="team")
+    run("export", file := tmp_path / "team.jsonl")
+    run("import", file, "--space", "staff")
+    proxy.add_documents(kept, new, space="staff", source="handbook.md")
+    (document,) = proxy.add_documents(other, space="staff")
+    assert [*proxy.memories(space="staff").values()] == [kept[1], other[1], new[1]]
+    assert proxy.api("DELETE", f"/memories/{document}")["deleted"] == 1
+    assert [*proxy.memories(space="team").values()] == [kept[1], old[1], other[1]]
+
+
 def test_a_copy_for_another_tenant_shares_nothing(filled, run, tmp_path):
     before = held(filled)
     run("export", file := tmp_path / "ann.jsonl", "--user", "ann")
