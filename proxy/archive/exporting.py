@@ -22,7 +22,7 @@ class Export:
         """Within one read of the database, so that they agree with each other."""
         owners, remembering = self._rows.owners(self._tenant), set(self._catalogue.owners(self._tenant))
         spaces = {each.id: each.name for each in owners if each.kind == "space"}
-        for owner in (each for each in owners if only in (None, each)):
+        for owner in [only] if only else owners:
             portrait, tombstones = self._store.shows_portrait(owner.id), self._rows.tombstones(owner.id)
             # A row outlives a cleared owner, and the nameless readers of spaces have one too.
             if portrait and not (only or tombstones or owner in remembering):

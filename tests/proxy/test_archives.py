@@ -143,3 +143,11 @@ def test_an_export_names_no_owner_that_has_nothing(filled, run, tmp_path):
     run("memory", "forget", "--all", "--user", "小明")
     assert run.json("export", file := tmp_path / "all.jsonl")["owners"] == 2
     assert json.dumps("小明") not in file.read_text()
+
+
+def test_a_user_who_has_only_cache_entries_comes_back(proxy, run, tmp_path):
+    proxy.chat("Who wrote Emma?", user="ann", memory={"mode": "off"})
+    run("export", file := tmp_path / "ann.jsonl", "--user", "ann")
+    run("cache", "clear", "--all")
+    assert run.json("import", file, "--user", "ann")["entries"] == 1
+    assert proxy.chat("Who wrote Emma?", user="ann", memory={"mode": "off"}).cache == "hit"
