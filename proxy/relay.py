@@ -97,7 +97,7 @@ async def _stream(call: Call, reply: Reply, commit: Commit) -> AsyncGenerator[Pa
     if not failure and (answer := assembler.answer()):
         await commit(answer)
         yield answer
-    elif not failure and not assembler.finishing:
+    elif not (failure or assembler.finishing or call.shadow):
         failure = RequestError(502, "upstream_broke_off", "The upstream's stream ended before its answer did.")
     # An SDK reads nothing after "[DONE]".
     for each in held[:-1] if failure and held and sse.data_of(held[-1]) == DONE else held:

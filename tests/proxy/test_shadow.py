@@ -61,3 +61,12 @@ def test_embeddings_go_upstream_whole(proxy, upstream):
         assert (upstream.last.body["input"], reply.content) == (inputs, body)
         shadows.append(reply.headers["X-Memo-Shadow"].partition(";")[0])
     assert shadows == ["miss", "miss", "hit"]
+
+
+@pytest.mark.parametrize("route", ["chat/completions", "responses", "messages"])
+def test_a_stream_with_no_finish_gains_no_error(proxy, upstream, route):
+    proxy.remember(ALLERGY)
+    asked = {"input": SNACK} if route == "responses" else {"messages": [user(SNACK)]}
+    sent, packets = json.dumps({"model": "m", "stream": True} | asked).encode(), frames_of(completion("Plums."))[:2]
+    upstream.will(Raw(packets))
+    assert (proxy.http.post(f"/v1/{route}", content=sent).content, upstream.last.raw) == (b"".join(packets), sent)
