@@ -12,6 +12,8 @@ from proxy.observing import logs
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # Read when NumPy is first imported. Its threads would spin after each small product, on a core that a request needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     options = _parser().parse_args(arguments)
     logs.configure("text", "info")
     try:

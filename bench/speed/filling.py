@@ -4,37 +4,30 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from functools import partial
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from bench.fit_ranker import RememberingEmbedder
 from bench.harness import Client, rows
 from bench.recall_sets import corpora
-from cache_policies.ports import Vector, unit
+from cache_policies.keys import digest
+from cache_policies.ports import unit
 from graph_layer.importer import batches
-from graph_layer.store import UPKEEP
 from proxy.app import create_app
-from proxy.backends.sql.schema import jobs
+from proxy.backends.sql import change_log
+from proxy.backends.sql.schema import edges, entries, memories, provenance, vectors
+from proxy.backends.sql.vectors import from_bytes
 from proxy.server import in_background
-from proxy.services import open_services
+from proxy.services import Services, open_services
 from proxy.settings import Settings
 
 SIZES, USER, MODEL, KEY = (10_000, 100_000), "ann", "bench", "sk-bench"
 # Room for what the timed requests add.
 SETTINGS = {"cache": {"max_entries": 200_000, "ttl": 1e9}, "memory": {"max_memories": 200_000}}
-
-
-class Repeating(RememberingEmbedder):
-    """The texts recur, marked " ~1", " ~2" and so on. Noise keeps a text's copies apart."""
-
-    random = np.random.default_rng(0)
-
-    def embed(self, text: str) -> Vector:
-        vector = super().embed(plain := re.sub(r" ~\d+$", "", text))
-        return vector if plain == text else unit(vector + 0.3 * unit(self.random.normal(size=self.dimension)))
+YEAR = 365 * 86_400
 
 
 def cached_questions(data: Path) -> list[str]:
@@ -42,41 +35,76 @@ def cached_questions(data: Path) -> list[str]:
 
 
 def fill(data: Path, work: Path, upstream: str) -> None:
-    """The larger folder is the smaller and nine copies. The copies have their facts, but no summaries."""
-    embedder, (small, large) = Repeating(work / "vectors.pickle"), (work / str(size) for size in SIZES)
-    sessions, questions = _sessions(data), cached_questions(data)
-    for size, folder in zip(SIZES, (small, large), strict=True):
+    small, large = (work / str(size) for size in SIZES)
+    for folder, make in ((small, partial(_import, data)), (large, _multiply)):
         if (folder / "filled").exists():
             continue
         shutil.rmtree(folder, ignore_errors=True)
         if folder is large:
-            shutil.copytree(small, large, ignore=shutil.ignore_patterns("filled"))
+            shutil.copytree(small, large, ignore=shutil.ignore_patterns("filled", "graphs"))
         settings = SETTINGS | {"upstream": {"base_url": upstream}, "storage": {"data_dir": folder}}
-        with (
-            open_services(Settings.model_validate(settings), time.time, embedder) as services,
-            in_background(create_app(services)) as url,
-        ):
-            client = Client(url.removeprefix("http://"), key=KEY)
-            while client.send("GET", f"/api/memories?user_id={USER}&limit=1").body["total"] < size:
-                for _ in range(10):
-                    client.send("POST", "/api/memories", next(sessions))
-                if folder is small:
-                    client.send("POST", "/api/consolidate", {"user_id": USER})
-                services.memories.db.run(jobs.delete().filter_by(kind=UPKEEP))
-            marks = [""] if folder is small else [f" ~{copy}" for copy in range(1, size // SIZES[0])]
-            for batch in batches((each + mark for mark in marks for each in questions), 500):
-                entries = [{"question": each, "answer": f"An answer to: {each}"} for each in batch]
-                client.send("POST", "/api/cache/entries", {"request": {"model": MODEL}, "entries": entries})
+        with open_services(Settings.model_validate(settings), time.time) as services:
+            make(services)
         (folder / "filled").touch()
+
+
+def _import(data: Path, services: Services) -> None:
+    sessions = _sessions(data)
+    with in_background(create_app(services)) as url:
+        client = Client(url.removeprefix("http://"), key=KEY)
+        while client.send("GET", f"/api/memories?user_id={USER}&limit=1").body["total"] < SIZES[0]:
+            for _ in range(10):
+                client.send("POST", "/api/memories", next(sessions))
+            client.send("POST", "/api/consolidate", {"user_id": USER})
+        for batch in batches(cached_questions(data), 500):
+            warmed = [{"question": each, "answer": f"An answer to: {each}"} for each in batch]
+            client.send("POST", "/api/cache/entries", {"request": {"model": MODEL}, "entries": warmed})
 
 
 def _sessions(data: Path) -> Iterator[dict[str, object]]:
     sessions = [session for chat in corpora(data, ("locomo", "realtalk")) for session in chat.sessions]
     for number, session in enumerate(cycle(sessions)):
-        mark = f" ~{copy}" if (copy := number // len(sessions)) else ""
-        date = (datetime.fromisoformat(session["date"]) - timedelta(days=365 * copy)).isoformat()
         messages = [
-            {"role": "user", "name": turn["speaker"], "content": turn["text"] + mark, "created_at": date}
+            {"role": "user", "name": turn["speaker"], "content": turn["text"], "created_at": session["date"]}
             for turn in session["turns"]
         ]
         yield {"user_id": USER, "conversation_id": str(number), "messages": messages}
+
+
+def _multiply(services: Services) -> None:
+    """Adds nine copies of the rows, under other ids and years, with noise on their vectors."""
+    db, random = services.memories.db, np.random.default_rng(0)
+    held = {each: db.rows(each.select()) for each in (memories, entries, edges, provenance, vectors)}
+    ids = {row.id for table in (memories, entries) for row in held[table]}
+
+    def copied(row: dict[str, Any], mark: str, years: int) -> dict[str, Any]:
+        def renamed(found: re.Match[str]) -> str:
+            return digest([found[0], mark]) if found[0] in ids else found[0]
+
+        row = {name: re.sub("[0-9a-f]{32}", renamed, each) if type(each) is str else each for name, each in row.items()}
+        row |= {name: row[name] + mark for name in ("identity", "key", "question", "conversation") if name in row}
+        if row.get("target", "").startswith("conversation:"):
+            row["target"] += mark
+        if "created_at" in row:
+            row["created_at"] -= years * YEAR
+        if "vector" in row:
+            vector = from_bytes(row["vector"])
+            row["vector"] = unit(vector + 0.3 * unit(random.normal(size=len(vector)))).tobytes()
+        row.pop("position", None)
+        return row
+
+    for copy in range(1, SIZES[1] // SIZES[0]):
+        with db.write():
+            for table, found in held.items():
+                db.insert(table, made := [copied(row._asdict(), f" ~{copy}", copy) for row in found])
+            change_log.log(db, "vector", [(row["item"], row["shelf"]) for row in made])
+        while not _indexed(services):
+            pass
+
+
+def _indexed(services: Services) -> bool:
+    try:
+        services.milvus.follow()
+    except TimeoutError:
+        return False
+    return True

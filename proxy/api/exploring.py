@@ -12,6 +12,7 @@ from graph_layer.model import ENTITY, Memory, MemoryKind
 from proxy.api.access import Cursor, Limit, Listing, Proxy, Tenant, TenantRoute, moment
 from proxy.api.memories import DefaultUser, owner_of
 from proxy.api.models import Time
+from proxy.api.requests import LONGEST_LABEL
 from proxy.backends.sql.items import usage_of
 from proxy.controls import Name
 from proxy.dashboard.view import view
@@ -19,10 +20,11 @@ from proxy.errors import RequestError
 
 router = APIRouter(prefix="/api", route_class=TenantRoute, tags=["memory"])
 
-LONGEST_LABEL = 200
 CURVE_POINTS = 60
+LONGEST_CURVE = 100 * 365 * 86_400
 # A curve runs at least until retention is exp(-3), or 5%.
 CURVE_STRENGTHS = 3
+LONGEST_CURVE = 100 * 365 * 86_400
 
 
 class OwnerView(BaseModel):
@@ -127,7 +129,9 @@ def memory_retention(memory_id: str, proxy: Proxy, tenant: Tenant) -> Retention:
         raise unknown
     usage, forgetting, now = usage_of(rows[0]), proxy.upkeep.forgetting, proxy.stages.clock()
     strength = usage.importance + usage.uses
-    step = max(CURVE_STRENGTHS * strength * forgetting.time_scale, now - usage.used_at) / CURVE_POINTS
+    step = (
+        max(min(CURVE_STRENGTHS * strength * forgetting.time_scale, LONGEST_CURVE), now - usage.used_at) / CURVE_POINTS
+    )
 
     def point(at: float) -> Point:
         return Point(at=moment(at), retention=forgetting.retention(usage, at))
