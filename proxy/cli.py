@@ -12,7 +12,7 @@ from proxy.observing import logs
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    # Read when NumPy is first imported. Its threads would spin after each small product, on a core that a request needs.
+    # Read when NumPy is first imported. Its threads would spin after each small product, on a core that is needed.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     options = _parser().parse_args(arguments)
     logs.configure("text", "info")

@@ -21,7 +21,6 @@ from proxy.errors import RequestError
 router = APIRouter(prefix="/api", route_class=TenantRoute, tags=["memory"])
 
 CURVE_POINTS = 60
-LONGEST_CURVE = 100 * 365 * 86_400
 # A curve runs at least until retention is exp(-3), or 5%.
 CURVE_STRENGTHS = 3
 LONGEST_CURVE = 100 * 365 * 86_400
@@ -129,9 +128,8 @@ def memory_retention(memory_id: str, proxy: Proxy, tenant: Tenant) -> Retention:
         raise unknown
     usage, forgetting, now = usage_of(rows[0]), proxy.upkeep.forgetting, proxy.stages.clock()
     strength = usage.importance + usage.uses
-    step = (
-        max(min(CURVE_STRENGTHS * strength * forgetting.time_scale, LONGEST_CURVE), now - usage.used_at) / CURVE_POINTS
-    )
+    ahead = min(CURVE_STRENGTHS * strength * forgetting.time_scale, LONGEST_CURVE)
+    step = max(ahead, now - usage.used_at) / CURVE_POINTS
 
     def point(at: float) -> Point:
         return Point(at=moment(at), retention=forgetting.retention(usage, at))
