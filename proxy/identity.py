@@ -20,6 +20,7 @@ log = logging.getLogger("memoproxy")
 
 KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 SIGN_IN_LASTS = 86_400
+_UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 _SIGN_IN = re.compile(r"mp-sign-in-([0-9]{1,12})-[0-9a-f]{32}")
 _NAME = TypeAdapter[str](Name)
 _NO_PROFILE = Profile()
@@ -134,6 +135,9 @@ def _keys(headers: Mapping[str, str]) -> list[str]:
 
 
 def _name(field: str, value: object) -> str:
+    if isinstance(value, str):
+        # Spelled out, so that two names stay two.
+        value = _UNSTORABLE.sub(lambda found: f"\ufffd{ord(found[0]):04x}", value)
     try:
         return _NAME.validate_python(str(value) if type(value) is int else value)
     except ValidationError as error:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cache_policies.language import storable
 from proxy.protocols.base import Json
 
 SINGLE, DOUBLE = "<f4", "<f8"
@@ -53,7 +54,7 @@ def embeddings_of(reply: Any, count: int, model: str) -> list[Embedding] | None:
     items = reply.get("data") if isinstance(reply, dict) else None
     if not isinstance(items, list) or len(items) != count or not all(map(_is_plain, items)):
         return None
-    model = reply["model"] if isinstance(reply.get("model"), str) else model
+    model = storable(reply["model"] if isinstance(reply.get("model"), str) else model)
     try:
         placed = {at if each.get("index") is None else each["index"]: each for at, each in enumerate(items)}
         return [Embedding(model, _values(placed[at]["embedding"])) for at in range(count)]
