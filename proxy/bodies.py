@@ -4,6 +4,7 @@ import asyncio
 import gc
 import json
 from collections.abc import AsyncIterator
+from io import BytesIO
 from typing import Any
 
 from pydantic_core import from_json
@@ -25,7 +26,8 @@ async def read_body(request: Request) -> bytes:
     if not is_readable(request):
         message = f"Content-Encoding: should be one of {', '.join(ENCODINGS)}"
         raise RequestError(415, "unknown_encoding", message, "Content-Encoding")
-    _, body = await read_within_limit(request, request.stream())
+    # What was taken gets no name, or the refusal's traceback would keep it until the next garbage collection.
+    body = (await read_within_limit(request, request.stream()))[1]
     if body is None:
         raise _too_large()
     return body
@@ -35,15 +37,16 @@ async def read_within_limit(request: Request, chunks: AsyncIterator[bytes]) -> t
     """What was taken from `chunks`, as it came; and the decoded body, or `None` if that is over the limit."""
     if int(request.headers.get("content-length", 0)) > MOST_BYTES:
         return b"", None
-    taken = bytearray()
+    # Unlike a bytearray, it gives up its bytes without a copy.
+    taken = BytesIO()
     try:
         async for chunk in chunks:
-            taken += chunk
-            if len(taken) > MOST_BYTES:
-                return bytes(taken), None
+            taken.write(chunk)
+            if taken.tell() > MOST_BYTES:
+                return taken.getvalue(), None
     except ClientDisconnect as error:
         raise invalid("body", "the client left before sending all of it") from error
-    raw, encoding = bytes(taken), _encoding(request)
+    raw, encoding = taken.getvalue(), _encoding(request)
     return raw, raw if encoding == "identity" else await asyncio.to_thread(inflate, raw, encoding, MOST_BYTES)
 
 
