@@ -9,6 +9,7 @@ from cache_policies.language import COMMON
 from cache_policies.recent import recent
 
 MASK = "[secret]"
+MOST_SEEN = 500
 
 _FORMATS = (
     r"(?<![\w-])(?:sk|rk|gsk|xai|pplx|glpat|xox[abprs])[-_][\w-]{16,}",
@@ -40,7 +41,15 @@ def holds_secret(text: str) -> bool:
 
 
 def mask(text: str, seen_in: Iterable[str] = ()) -> str:
-    """Also masks the secrets of the texts `seen_in`, which a reply may repeat without saying what they are."""
-    for secret in chain.from_iterable(map(_secrets, seen_in)):
-        text = text.replace(secret or MASK, MASK)
+    """Also masks the secrets of the texts `seen_in`, which a reply may repeat without saying what they are.
+
+    If those are too many to look for, nothing is left of the text.
+    """
+    if seen := dict.fromkeys(filter(None, chain.from_iterable(map(_secrets, seen_in)))):
+        if len(seen) > MOST_SEEN:
+            return ""
+        # Not with the mask itself, in which a short secret would be found again.
+        for secret in seen:
+            text = text.replace(secret, "\0")
+        text = text.replace("\0", MASK)
     return _secret().sub(lambda found: (found["label"] or "") + MASK, text) if _secrets(text) else text

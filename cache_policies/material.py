@@ -20,7 +20,7 @@ _APP_TAG = re.compile(
     r"^<([a-z]+(?:[_-][a-z]+)+|[A-Z][A-Z_]{4,30}|task|feedback|user(?:Request|Prompt|Query))(?: [^<>\n]{0,300})?>",
     re.MULTILINE,
 )
-_HEADING = re.compile(r"\s*(?:#[^\n]{0,300})?\s*")
+_HEADING = re.compile(r"\s*+(?:#[^\n]{0,300}+)?\s*+")
 
 
 @dataclass(frozen=True)

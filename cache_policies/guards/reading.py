@@ -14,7 +14,7 @@ from cache_policies.language import COMMON, HAN, UNSPACED, fold, sentences
 _LETTER = rf"[^\W{UNSPACED}]"
 _PIECE = re.compile(
     rf"(?P<han>[{HAN}]+)|(?P<word>§\w+|[{UNSPACED}]|(?:(?<!\S)(?<!\d )--?(?=[a-z])|(?<!\S)[-.](?=\d))?"
-    rf"{_LETTER}+(?:(?:[._@/\\:]+|(?<=\d)-|-(?=\d)){_LETTER}+)*(?:\+\+|#)?)"
+    rf"{_LETTER}+(?:(?:[._@/\\:]+|(?<=\d)-|-(?=\d)){_LETTER}++)*(?:\+\+|#)?)"
     r"|(?P<genitive>'s\b|(?<=s)'(?= ))|(?P<pause>!(?!=)|(?<=[a-z]{2})/ |\u200b|[,.;:?。、()¿¡…—–]+)"
     r"|(?P<sign>!=|[^\s\-'\"“”‘`《》「」【】~])"
 )
@@ -27,7 +27,7 @@ _CODE = re.compile(
     r"|[\dn]!(?<![a-z]n!)(?=[ ?]|$)|![A-Za-z(=]|\b[ABO]B?-(?!\w)|(?<![\"'\w])[\d.]+['\"]"
     r"|\w'+\(|[A-Z]~|(?<= )[.?]{2}(?!\.)"
 )
-_FORMULA = re.compile(r"""(?:[\d.]*\d|(?<![a-z§'])[a-z](?![a-z'])|[-−+*/^=<>()\[\]{}~|:"]|, ?(?=-?\d)| )+""")
+_FORMULA = re.compile(r"""(?:(?>[\d.]*\d)|(?<![a-z§'])[a-z](?![a-z'])|[-−+*/^=<>()\[\]{}~|:"]|, ?(?=-?\d)| )+""")
 # Function words that their capitals show to be names: vitamin A, an IT job, in May, Charles I.
 _NOT_FUNCTION = re.compile(
     r"(?<![A-Za-z\d'§_.-])(?:IT|AND|OR|NOT|IN|IS|ON|AT|AS|TO|BY|WHO|ME|AN|(?<=[a-z] )May"

@@ -16,6 +16,9 @@ UNSPACED = f"{HAN}\u3040-\u30ff\u0e00-\u0e7f"
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+(?:'[a-z]+)?")
 _SENTENCE = re.compile(r"(?:[^.!?。！？;；\n]|\.(?=\w))+[.!?。！？;；]*")
 _HAN = re.compile(f"[{HAN}]")
+STRETCH = 256
+# It goes on over what may combine with its last letter: marks, Hangul's vowels and finals, and narrow voicing signs.
+_STRETCH = re.compile(rf".{{1,{STRETCH}}}[\W\u1160-\u11ff\uff9e\uff9f]{{0,30}}", re.DOTALL)
 
 
 class Lexicon:
@@ -54,7 +57,14 @@ COMMON = Lexicon(__name__)
 
 def fold(text: str) -> str:
     """Lower case, with one form of each width, apostrophe and space."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
+    return " ".join(normalised(text).casefold().replace("’", "'").split())
+
+
+def normalised(text: str) -> str:
+    """NFKC, a stretch at a time: Python sorts a run of combining marks in quadratic time."""
+    if len(text) <= STRETCH or text.isascii():
+        return unicodedata.normalize("NFKC", text)
+    return "".join([unicodedata.normalize("NFKC", each) for each in _STRETCH.findall(text)])
 
 
 def words(text: str) -> list[str]:

@@ -2,10 +2,11 @@
 
 import math
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from zlib import crc32
 
 import numpy as np
@@ -177,15 +178,17 @@ class Steps:
 
 
 def _passages(messages: Sequence[Message], dropped: range) -> Iterator[_Passage]:
-    calls: list[str] = []
+    calls = deque[str]()
     for at in dropped:
         message, label = messages[at], ""
         if message.role == "assistant":
-            calls = [f"{name} {arguments}"[:LONGEST_LABEL] for name, arguments in message.arguments]
+            calls = deque(f"{name} {arguments}"[:LONGEST_LABEL] for name, arguments in message.arguments)
         elif message.role == "tool":
             # Results come in the order of their calls, one to a message or all in one.
             alone = at + 1 < len(messages) and messages[at + 1].role == "tool"
-            label, calls = "; ".join(calls[:1] if alone else calls)[:LONGEST_LABEL] or "tool", calls[1:]
+            label = "; ".join(islice(calls, 1 if alone else LONGEST_LABEL))[:LONGEST_LABEL] or "tool"
+            if calls:
+                calls.popleft()
         if message.role in ("user", "assistant", "tool") and message.text.strip():
             yield from _cut_up(message.text, at, message.role, label)
 

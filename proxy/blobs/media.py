@@ -20,7 +20,7 @@ ROUTES = {"/images/generations": "images", "/audio/speech": "speech", "/audio/tr
 LINK_LIFETIME = 600
 
 _LAST_FRAME = re.compile(rb"data: ?\[DONE\]\r?\n\r?\n\Z")
-_CUE = re.compile(r"\s*(?:^\d+\r?\n)?^[\d:.,]+ --> .*\s*", re.MULTILINE)
+_CUE = re.compile(r"(?:(?<!\s)\s+)?(?:^\d+\r?\n)?^[\d:.,]+ --> .*\s*", re.MULTILINE)
 _ENCODED = ("b64_json", "audio")
 
 

@@ -106,9 +106,18 @@ def _extend(whole: Json, delta: Json) -> None:
         elif isinstance(value, dict) and isinstance(known, dict):
             _extend(known, value)
         elif isinstance(value, str) and isinstance(known, str):
-            whole[name] = known if name in REPEATED and value == known else known + value
+            if not (name in REPEATED and value == known):
+                del known
+                _append(whole, name, value)
         elif value is not None or name not in whole:
             whole[name] = value
+
+
+def _append(whole: Json, name: str, fragment: str) -> None:
+    """CPython extends a string in place only while one local name holds it. Otherwise each fragment copies it all."""
+    text, whole[name] = whole[name], ""
+    text += fragment
+    whole[name] = text
 
 
 def _extend_list(whole: list[Any], item: Any, calls: bool) -> None:
@@ -121,7 +130,7 @@ def _extend_list(whole: list[Any], item: Any, calls: bool) -> None:
                     return
                 break
     elif whole and _is_bare_text(item) and _is_bare_text(whole[-1]):
-        whole[-1]["text"] += item["text"]
+        _append(whole[-1], "text", item["text"])
         return
     whole.append(item)
 

@@ -17,7 +17,7 @@ INSTRUCTING = ("system", "developer")
 # An agent without tool calls ends its turn with an action in tags, or in ReAct's labelled lines.
 _ACTION = re.compile(r"</(?P<tag>[a-z]+(?:_[a-z]+)+|tool_?call|invoke)>\s*\Z|^Action(?: Input)?: .*\s*\Z", re.MULTILINE)
 _RESULT = re.compile(r"\s*(?:\[[^\]\n]{1,300}\](?: Result)?:?|<\w*(?:result|response|output)\w*>|Observation:|Result:)")
-_JSON = re.compile(r'\s*(?:```json|\{|\[\s*(?:[\[{"]|-?\d+\s*,|\]?\s*\Z))')
+_JSON = re.compile(r'\s*(?:```json|\{|\[\s*+(?:[\[{"]|-?\d+\s*,|\]?\s*\Z))')
 _SCHEMA = re.compile(r'"(?:properties|\$defs|\$schema)"\s*:')
 
 
