@@ -41,6 +41,8 @@ RESENT_WITHIN = 86_400
 UPKEEP_AFTER = 5
 MOST_HELD, LATEST = 300, 20
 MOST_ATTACHMENTS, LONGEST_REMARK = 10, 300
+# They are stored in one transaction, for which every other writer waits.
+MOST_UNANSWERED = 200
 
 _DATA_URL = re.compile(r"data:([\w.+-]{1,40}/[\w.+-]{1,80})(?:;[\w=.-]{1,40}){0,3};base64,[\w+/=-]{40,}")
 
@@ -290,7 +292,8 @@ def _unanswered(dialogue: Dialogue) -> list[int]:
     messages = dialogue.messages
     turns = (at for at in reversed(range(len(messages))) if messages[at].role not in ("system", "developer"))
     latest = [at for at in islice(turns, 1) if messages[at].role != "assistant"]
-    return list(takewhile(lambda at: messages[at].role == "user", chain(latest, turns)))[::-1]
+    run = takewhile(lambda at: messages[at].role == "user", chain(latest, turns))
+    return list(islice(run, MOST_UNANSWERED))[::-1]
 
 
 def identity_of(message: Message, question: str | None = None) -> str:
