@@ -77,7 +77,8 @@ def _template() -> re.Pattern[str]:
         rf"(?:{start}(?:{asks})\*{{0,2}}[:：]\*{{0,2}}|^#{{1,4}} (?:{asks})$|^【(?:{asks})】[:：]?)\s{{0,8}}"
         rf"(?P<a>(?:(?!\s{{1,8}}(?:{others})[:：]|\n\n|\n---|\n#|\n【).){{1,2000}})"
         rf"(?=(?P<context>\s{{1,8}}(?:{context})[:：])?)"
-        rf"|<(?!q>)(?P<tag>(?:user_)?(?:{asks}))>(?P<b>.{{1,2000}}?)</(?P=tag)>",
+        # A tag that eight more follow closely is not the last, and is not worth the search for its end.
+        rf"|<(?!q>)(?P<tag>(?:user_)?(?:{asks}))>(?!(?>.{{0,100}}?<(?P=tag)>){{8}})(?P<b>.{{1,2000}}?)</(?P=tag)>",
         re.IGNORECASE | re.MULTILINE | re.DOTALL,
     )
 
