@@ -150,7 +150,6 @@ def test_long_runs_are_read_in_linear_time(proxy, upstream):
     ):
         assert "X-Memo-Degraded" not in proxy.chat(messages).headers
         assert upstream.last.prompt.endswith(messages[-1]["content"])
-    proxy.consolidate()
 
 
 def test_subtitles_with_a_long_gap_are_read_in_linear_time(stopped, upstream):
