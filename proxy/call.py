@@ -19,6 +19,9 @@ from proxy.report import Report
 from proxy.settings import Settings
 from proxy.upstreams.base import SCOPE_HEADERS, Outbound, Upstream
 
+# In characters: about two million tokens. Looking for secrets in more would hold the GIL for many seconds.
+LONGEST_READ = 8_000_000
+
 
 @dataclass(frozen=True)
 class MemoryPlan:
@@ -91,6 +94,8 @@ def plan_memory(prompt: Prompt, caller: Caller, controls: Controls, settings: Se
     plan = MemoryPlan(mode, reason, budget, asked.strategy, settings.memory.portrait)
     if mode == "off":
         return plan
+    if _too_large(prompt):
+        return plan.off("too-large")
     tokens = settings.memory.context_tokens if asked.context_tokens is None else asked.context_tokens
     plan = replace(plan, context_tokens=tokens or 0, context_mode=asked.context_mode or settings.memory.context_mode)
     if caller.user is None and (not asked.spaces or mode == "write-only"):
@@ -107,9 +112,15 @@ def plan_memory(prompt: Prompt, caller: Caller, controls: Controls, settings: Se
 def bypass_of(prompt: Prompt, settings: Settings) -> Bypass | None:
     if prompt.kind == "unknown":
         return Bypass("not-understood")
+    if _too_large(prompt):
+        return Bypass("too-large")
     if prompt.temperature is not None and prompt.temperature > settings.cache.max_temperature:
         return Bypass("temperature")
     return Bypass(prompt.uncacheable) if prompt.uncacheable else None
+
+
+def _too_large(prompt: Prompt) -> bool:
+    return sum(len(each.text) for each in prompt.messages) > LONGEST_READ
 
 
 def ask_of(call: Call) -> Ask:

@@ -98,6 +98,8 @@ class Gate:
             scope["state"]["report"].problem = str(refusal) if refusal.status >= 500 else refusal.code
             if not started:
                 await error_response(refusal, scope)(scope, receive, send)
+            # Its traceback holds this frame, so the body would live until the next garbage collection.
+            del refusal
 
 
 def _with(headers: Iterable[tuple[bytes, bytes]], ours: list[tuple[str, str]]) -> list[tuple[bytes, bytes]]:

@@ -17,7 +17,6 @@ from cache_policies.keys import digest
 from cache_policies.ports import unit
 from graph_layer.importer import batches
 from proxy.app import create_app
-from proxy.backends.sql import change_log
 from proxy.backends.sql.schema import edges, entries, memories, provenance, vectors
 from proxy.backends.sql.vectors import from_bytes
 from proxy.server import in_background
@@ -96,15 +95,4 @@ def _multiply(services: Services) -> None:
     for copy in range(1, SIZES[1] // SIZES[0]):
         with db.write():
             for table, found in held.items():
-                db.insert(table, made := [copied(row._asdict(), f" ~{copy}", copy) for row in found])
-            change_log.log(db, "vector", [(row["item"], row["shelf"]) for row in made])
-        while not _indexed(services):
-            pass
-
-
-def _indexed(services: Services) -> bool:
-    try:
-        services.milvus.follow()
-    except TimeoutError:
-        return False
-    return True
+                db.insert(table, [copied(row._asdict(), f" ~{copy}", copy) for row in found])

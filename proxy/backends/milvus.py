@@ -20,6 +20,8 @@ BATCH = 1_000
 # Unflushed rows are searched in a Python loop.
 MOST_UNFLUSHED = 64
 LONGEST_WAIT = 5
+# Milvus Lite holds three copies of every vector in RAM. So a larger collection stays closed until it is searched.
+MOST_IDLE = 50_000
 
 
 class MilvusIndex:
@@ -33,10 +35,12 @@ class MilvusIndex:
         self._collection: Any = None
         self._position: int | None = None
         self._unflushed = 0
+        self._searched = False
 
     def search(self, shelf: str, vector: Vector, limit: int) -> dict[str, float]:
         if not re.fullmatch("[0-9a-f]+", shelf):
             raise ValueError("a shelf goes into a filter, so it must be a hex digest")
+        self._searched = True
         with self._current() as collection:
             found = collection.search([vector], top_k=limit, expr=f'shelf == "{shelf}"', output_fields=[])
         return {hit["id"]: float(hit["distance"]) for hit in found[0]}
@@ -47,6 +51,9 @@ class MilvusIndex:
 
     def follow(self) -> None:
         """Catches up with SQL, so that a search has less to do."""
+        if not self._searched and self._vectors.count() > MOST_IDLE:
+            self.close()
+            return
         with self._current():
             pass
 

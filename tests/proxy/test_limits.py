@@ -199,3 +199,9 @@ def test_an_ordinary_pattern_is_still_checked(proxy, upstream, monkeypatch):
     schema = {"properties": {"pattern": {"pattern": r"^(?!\.)[\w.]+@\w+$"}, "unused": {"pattern": r"\p{L}"}}}
     upstream.will('{"pattern": ".ann@home"}', '{"pattern": "ann@home"}')
     assert [proxy.chat("Go", **formatted(schema)).cache for _ in range(3)] == ["miss", "miss", "hit"]
+
+
+def test_more_text_than_is_read_is_forwarded_as_it_came(proxy, upstream, monkeypatch):
+    monkeypatch.setattr("proxy.call.LONGEST_READ", 100)
+    chat = proxy.chat(text := "My cat is called Miso. " * 5)
+    assert (chat.cache, chat.detail, upstream.last.prompt, proxy.memories()) == ("bypass", "too-large", text, {})

@@ -158,3 +158,14 @@ def test_what_the_curve_has_learned_survives_a_restart(stopped):
     restarted = proxy.start(cache={"max_entries": 100}).services.stages.cache.capacity
     assert restarted._policy.state == pytest.approx(learned._policy.state, rel=1e-2)
     assert min(learned._policy.state) > 1
+
+
+def test_a_large_vector_index_stays_closed_until_it_is_searched(stopped, monkeypatch):
+    monkeypatch.setattr("proxy.backends.milvus.MOST_IDLE", 0)
+    proxy = stopped.start(storage={"ram_mb": 0})
+    proxy.remember("My cat is called Miso.")
+    proxy.services.milvus.follow()
+    assert proxy.services.milvus._milvus is None
+    assert proxy.search("pets", strategy="vector") == ["My cat is called Miso."]
+    proxy.services.milvus.follow()
+    assert proxy.services.milvus._milvus is not None
