@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -56,7 +57,9 @@ def memoproxy(upstream: Server, data: Path) -> Iterator[Server]:
 def litellm(upstream: Server, peers: Path) -> Iterator[Server]:
     """With its cache in RAM. A request can still ask for none, and that is its plain forwarding."""
     deployment = {"model": f"openai/{MODEL}", "api_base": base_url(upstream), "api_key": KEY}
+    key = f"sk-{secrets.token_hex(32)}"
     settings = {
+        "general_settings": {"master_key": key},
         "model_list": [{"model_name": MODEL, "litellm_params": deployment}],
         "litellm_settings": {"cache": True, "cache_params": {"type": "local"}, "telemetry": False},
     }
@@ -65,7 +68,7 @@ def litellm(upstream: Server, peers: Path) -> Iterator[Server]:
         flags = ["--config", config, "--host", "127.0.0.1", "--port", "PORT", "--telemetry", "False"]
         offline = {f"LITELLM_LOCAL_{name}": "True" for name in LOCAL} | {"LITELLM_MODE": "PRODUCTION"}
         with _running([peers / "litellm/bin/litellm", *flags], offline) as server:
-            yield server
+            yield replace(server, headers={"authorization": f"Bearer {key}"})
 
 
 @contextmanager
