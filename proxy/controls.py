@@ -130,7 +130,7 @@ def _directives(header: str) -> dict[str, _Given]:
     """Other directives are not ours to judge, and are ignored (RFC 9111, 5.2.3)."""
     given = {}
     for directive in header.lower().split(","):
-        name, _, value = (part.strip(' "') for part in directive.partition("="))
+        name, _, value = (part.strip(' \t"') for part in directive.partition("="))
         if name in ("no-cache", "no-store", "only-if-cached"):
             given[name] = _Given(True, "Cache-Control")
         elif name in ("max-age", "s-maxage"):

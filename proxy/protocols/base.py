@@ -15,6 +15,9 @@ from proxy.errors import RequestError
 Json = dict[str, Any]
 Kind = Literal["chat", "task", "continuation", "unknown"]
 
+# What reading JSON of an unexpected shape raises. An index of 1e999 overflows.
+MISSHAPEN = (TypeError, AttributeError, ValueError, LookupError, OverflowError, RecursionError)
+
 _OVERFLOW = re.compile(
     rb"context[ _]?(?:length|window|size|limit)|(?:prompt|input) is too long|too many (?:input )?tokens"
     rb"|maximum (?:prompt length|number of tokens)|token limit",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from proxy.protocols.base import Answer, Json, loads, object_of
+from proxy.protocols.base import MISSHAPEN, Answer, Json, loads, object_of
 
 DONE = "[DONE]"
 LAST_FRAME = f"data: {DONE}\n\n".encode()
@@ -30,7 +30,7 @@ class ChatAssembler:
             return
         try:
             self._add(loads(data))
-        except (TypeError, AttributeError, ValueError):
+        except MISSHAPEN:
             self._broken = True
 
     @property
@@ -63,11 +63,10 @@ class ChatAssembler:
 def chunks(body: Json, with_usage: bool) -> Iterator[Json]:
     top = {name: value for name, value in body.items() if name not in ("choices", "usage")}
     top |= {"object": "chat.completion.chunk"} | ({"usage": None} if with_usage else {})
-    for position, choice in enumerate(body["choices"]):
-        message, blank = (
-            dict(choice["message"]),
-            {"index": choice.get("index", position), "finish_reason": None},
-        )
+    # Clients join chunks by their index, so two choices must not share one.
+    given, places = [each.get("index") for each in body["choices"]], range(len(body["choices"]))
+    for place, choice in zip(given if all(at in given for at in places) else places, body["choices"], strict=True):
+        message = dict(choice["message"])
         # The role goes alone: the OpenAI SDK counts a first chunk's log probabilities twice.
         parts = [{"delta": {"role": message.pop("role")}}]
         calls = message.pop("tool_calls") if message.get("tool_calls") else []
@@ -75,7 +74,7 @@ def chunks(body: Json, with_usage: bool) -> Iterator[Json]:
         parts += [{"delta": {"tool_calls": [call | {"index": index}]}} for index, call in enumerate(calls)]
         parts.append({name: value for name, value in choice.items() if name not in ("delta", "message", *GROWING)})
         for part in parts:
-            yield top | {"choices": [blank | {"delta": {}} | part]}
+            yield top | {"choices": [{"finish_reason": None, "delta": {}} | part | {"index": place}]}
     if with_usage:
         yield top | {"choices": [], "usage": body["usage"]}
 
@@ -151,6 +150,6 @@ def _is_bare_text(part: Any) -> bool:
 def _plain(choice: Json) -> Json:
     message = {"role": "assistant", "content": None} | choice["message"]
     message["role"] = message["role"] or "assistant"
-    if calls := message.get("tool_calls"):
+    if isinstance(calls := message.get("tool_calls"), list) and all(isinstance(call, dict) for call in calls):
         message["tool_calls"] = [{name: call[name] for name in call if name != "index"} for call in calls]
     return choice | {"message": message}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from proxy.protocols.base import Answer, Json, dumps, loads
+from proxy.protocols.base import MISSHAPEN, Answer, Json, dumps, loads
 
 # The field that each delta brings a fragment of.
 FRAGMENTS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
@@ -31,7 +31,7 @@ class MessagesAssembler:
             return
         try:
             self._add(loads(data))
-        except (TypeError, AttributeError, ValueError, LookupError):
+        except MISSHAPEN:
             self._broken = True
 
     @property

@@ -39,5 +39,7 @@ def data_of(frame: bytes) -> str | None:
     return b"\n".join(lines).decode(errors="replace") if any(lines) else None
 
 
-def event(value: object, name: str | None = None) -> bytes:
-    return (f"event: {name}\n".encode() if name else b"") + b"data: " + dumps(value) + b"\n\n"
+def event(value: object, name: object = None) -> bytes:
+    """The name may be an upstream's, and is left out unless it fits on a line."""
+    named = isinstance(name, str) and name and name.isprintable()
+    return (f"event: {name}\n".encode() if named else b"") + b"data: " + dumps(value) + b"\n\n"

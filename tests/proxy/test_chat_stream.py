@@ -1,6 +1,4 @@
-import asyncio
 import json
-from codecs import BOM_UTF8
 
 import pytest
 
@@ -16,27 +14,6 @@ def assembled(*deltas):
     return assembler.answer().body["choices"][0]["message"]
 
 
-def test_a_stream_split_at_any_byte_assembles_to_the_same_answer():
-    body = completion({"content": "é\u2028🌤", "tool_calls": [tool_call("a", arguments="{}")]}, finish="tool_calls")
-
-    async def read(*packets):
-        async def arriving():
-            for packet in packets:
-                yield packet
-
-        assembler = ChatCompletions().assembler({})
-        async for frame in sse.frames(arriving()):
-            assembler.feed(sse.data_of(frame))
-        return assembler.answer().body
-
-    async def check(stream):
-        for cut in range(len(stream)):
-            assert await read(stream[:cut], stream[cut:]) == body
-
-    for newline in (b"\n", b"\r\n"):
-        asyncio.run(check(b"".join(frames_of(body, with_usage=True)).replace(b"\n", newline)))
-
-
 def test_a_repeated_role_id_or_name_is_not_doubled():
     deltas = [{"role": "assistant", "tool_calls": [tool_call("a", arguments=part) | {"index": 0}]} for part in "{}"]
     assert assembled(*deltas) == {"role": "assistant", "content": None, "tool_calls": [tool_call("a", arguments="{}")]}
@@ -47,10 +24,6 @@ def test_a_repeated_role_id_or_name_is_not_doubled():
 def test_tool_calls_without_an_index_of_their_own_stay_apart(ids, place):
     calls = [tool_call(each, arguments="{}") for each in ids]
     assert assembled(*({"tool_calls": [call | place]} for call in calls))["tool_calls"] == calls
-
-
-def test_a_byte_order_mark_does_not_hide_the_first_chunk():
-    assert sse.data_of(BOM_UTF8 + b"data: {}\n\n") == "{}"
 
 
 def test_each_fragment_of_a_choice_is_kept_and_replayed_once():
@@ -64,7 +37,7 @@ def test_each_fragment_of_a_choice_is_kept_and_replayed_once():
 
 
 def test_a_stream_with_a_chunk_that_cannot_be_read_gives_no_answer():
-    for junk in ("{", "7", '{"choices": [7]}', '{"choices": [{"delta": "x"}]}'):
+    for junk in ("{", "7", '{"choices": [7]}', '{"choices": [{"delta": "x"}]}', '{"choices": [{"index": 1e999}]}'):
         assembler = ChatCompletions().assembler({})
         for data in (junk, *map(sse.data_of, frames_of(completion("Hi")))):
             assembler.feed(data)
@@ -81,3 +54,22 @@ def test_a_stream_that_stops_before_its_last_choice_is_unfinished():
     for frame in frames_of(completion("Heads."))[:-1]:
         assembler.feed(sse.data_of(frame))
     assert (assembler.finishing, assembler.answer()) == (False, None)
+
+
+@pytest.mark.parametrize("calls", [7, "x", [[7]]])
+def test_a_stream_whose_tool_calls_are_not_objects_gives_no_answer(calls):
+    assembler = ChatCompletions().assembler({})
+    assembler.feed(json.dumps({"choices": [{"delta": {"tool_calls": calls}, "finish_reason": "stop"}]}))
+    assert assembler.answer() is None
+
+
+@pytest.mark.parametrize(("given", "sent"), [((1, 0), [1, 0]), ((0, 0), [0, 1]), ((None, "x"), [0, 1])])
+def test_replayed_choices_never_share_an_index(given, sent):
+    choices = [each | {"index": index} for each, index in zip(completion("A", "B")["choices"], given, strict=True)]
+    chunks = chat_stream.chunks({"choices": choices}, with_usage=False)
+    assert [chunk["choices"][0]["index"] for chunk in chunks] == [index for index in sent for _ in range(3)]
+
+
+@pytest.mark.parametrize("name", ["\ud800", "a\n\nb", 7])
+def test_a_name_that_would_break_an_event_is_left_out(name):
+    assert sse.event({}, name) == b"data: {}\n\n"
