@@ -281,3 +281,8 @@ def test_the_benchmark_matches_claims_to_labels(claim: Claim, label: Claim, matc
 )
 def test_an_event_keeps_those_who_were_there(text: str, event: str) -> None:
     assert [each.object for each in claims(text)] == [event]
+
+
+@pytest.mark.parametrize("space", ["\u2009", "\u2029", "\x1c"])
+def test_no_kind_of_space_is_a_value(space):
+    assert claims(f"我不吃{space}！") == claims(f"我住在{space}。") == ()

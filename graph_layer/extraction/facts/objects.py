@@ -9,7 +9,8 @@ from graph_layer.extraction.facts.clauses import Sentence
 from graph_layer.extraction.facts.grammar import Kind, Span
 
 _NAMES = Lexicon("graph_layer.extraction.entities")
-_EDGES = " ,.!?;:。、\"'“”‘’《》「」()（）*~～，！？；：-–—"
+_SPACES = "".join(filter(str.isspace, map(chr, range(ord("\u3000") + 1))))
+_EDGES = _SPACES + ",.!?;:。、\"'“”‘’《》「」()（）*~～，！？；：-–—"
 _OPENING = dict(zip('"”》」)）', '"“《「(（', strict=True))
 _WORD = re.compile(r"\S+")
 
