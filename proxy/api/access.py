@@ -126,6 +126,13 @@ class Refusal(BaseModel):
 ERRORS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Refusal, "description": "`param` names the field at fault."}
 }
+# For a route whose own reply is not JSON. FastAPI would give its errors the same media type.
+JSON_ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {
+        "description": ERRORS["4XX"]["description"],
+        "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}},
+    }
+}
 
 
 async def documented_keys(

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from graph_layer.importer import batches
 from graph_layer.model import Owner
-from proxy.api.access import Proxy, Tenant, TenantRoute, charge
+from proxy.api.access import JSON_ERRORS, Proxy, Tenant, TenantRoute, charge
 from proxy.api.memories import DefaultUser, owner_of
 from proxy.archive import records
 from proxy.archive.exporting import Export
@@ -23,7 +23,7 @@ from proxy.archive.records import EntryRecord, Section
 from proxy.controls import Name
 from proxy.errors import RequestError, invalid
 
-router = APIRouter(prefix="/api/archive", route_class=TenantRoute, tags=["memory"])
+router = APIRouter(prefix="/api/archive", route_class=TenantRoute, tags=["memory"], responses=JSON_ERRORS)
 
 MOST_BYTES, CHUNK = 2 * 2**30, 2**20
 REPORTS_EVERY = 0.1
