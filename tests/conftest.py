@@ -21,6 +21,7 @@ SLOW = (
     "test_examples",
     "test_signals",
     "test_doctor",
+    "properties/",
 )
 
 

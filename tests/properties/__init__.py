@@ -1,4 +1,4 @@
-"""Properties, on generated input. A run is short and seeded; `EXAMPLES=50 pytest ...` is 50 times as long, and random."""
+"""Properties, on generated input. A run is short and seeded. With `EXAMPLES=50` it is 50 times as long, and random."""
 
 import os
 from tempfile import TemporaryDirectory
@@ -12,12 +12,13 @@ _HOME = TemporaryDirectory()
 configuration.set_hypothesis_home_dir(_HOME.name)
 
 
-def examples(count, shrink=False, **more):
+def examples(count, shrink=True, **more):
     """Shrinking takes minutes where each example needs a proxy."""
     return settings(
         max_examples=count * (TIMES or 1),
         derandomize=not TIMES,
         database=None,
+        report_multiple_bugs=False,
         deadline=None,
         suppress_health_check=list(HealthCheck),
         phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],

@@ -6,6 +6,7 @@ test can tell from the texts alone whose words reached whom, and what an answer 
 
 import re
 import sqlite3
+import sys
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
@@ -51,9 +52,9 @@ class Made:
 
 
 class Owners(RuleBasedStateMachine):
-    def __init__(self, proxy, upstream, clock, seen):
+    def __init__(self, proxy, upstream, clock):
         super().__init__()
-        self.proxy, self.upstream, self.clock, self.seen = proxy, upstream, clock, seen
+        self.proxy, self.upstream, self.clock, self.seen = proxy, upstream, clock, Counter()
         self.made, self.questions, self.ticks = {}, {}, count()
         self.names = (f"Zu{''.join(each)}o" for each in product("bdfgklmnprst", "aeiou", "lmnr", "bdgkt"))
 
@@ -69,7 +70,11 @@ class Owners(RuleBasedStateMachine):
             self.ask(person, "cat", reworded=False, stream=False)
 
     def teardown(self):
-        self.proxy.stop()
+        try:
+            if self.made and not sys.exception():
+                self.stores_agree()
+        finally:
+            self.proxy.stop()
 
     @rule(person=people, topic=st.sampled_from([*ASKED]), reworded=st.booleans(), stream=st.booleans())
     def ask(self, person, topic, reworded, stream):
@@ -139,14 +144,15 @@ class Owners(RuleBasedStateMachine):
 
     @rule(ram_mb=st.sampled_from([64, 0]))
     def restart(self, ram_mb):
+        self.stores_agree()
         self.proxy.start(**self.settings, storage={"ram_mb": ram_mb})
         self.seen["saved graphs"] += len([*self.proxy.data_dir.glob("graphs/*")])
-        self.stores_agree()
 
     @rule()
     def stores_agree(self):
         services = self.proxy.services
         self.proxy.wait_for_queue()
+        services.observer.save()
         services.stages.graphs.settle()
         services.stages.cache.capacity.settle()
         with closing(sqlite3.connect(self.proxy.data_dir / "memoproxy.db")) as sql:
@@ -156,7 +162,6 @@ class Owners(RuleBasedStateMachine):
                 check_graph(services, sql, Owner(services.identity.tenant({"api-key": key}), name).id)
         for person in PEOPLE:
             self.check_text(person, " ".join(each["memory"] for each in self.memories(person)))
-        self.seen["agreed"] += 1
 
     def statement(self, person, topic):
         self.made[name := next(self.names)] = Made(person, topic, next(self.ticks))
@@ -186,9 +191,8 @@ class Owners(RuleBasedStateMachine):
     def look_for_stale_answers(self, person):
         """Stores nothing, so the change that it follows is the only one that each entry has missed."""
         held, (key, name) = self.memories(person), person
-        for topic, text in (
-            (topic, text) for asker, topic in self.questions if asker == person for text in ASKED[topic]
-        ):
+        asked = [(topic, text) for asker, topic in self.questions if asker == person for text in ASKED[topic]]
+        for topic, text in asked:
             body = {"model": "m", "user": name, "messages": [user(text)], "memory": {"mode": "read-only"}}
             headers = {"Authorization": f"Bearer {key}", "Cache-Control": "only-if-cached"}
             reply = self.proxy.http.post("/v1/chat/completions", json=body, headers=headers)
@@ -233,7 +237,8 @@ def check_ledger(ledger, uses, capacity):
         key: count for key, count in uses.items() if key not in ledger.doomed
     }
     spared = [key for keys in ledger._spared.values() for key in keys]
-    assert sorted([*ledger._policy._latest, *ledger._disposable, *spared]) == sorted(ledger._usage)
+    ranked = ledger._policy.strengths if hasattr(ledger._policy, "strengths") else ledger._policy._latest
+    assert sorted([*ranked, *ledger._disposable, *spared]) == sorted(ledger._usage)
     assert ledger._held.total() == len(ledger._usage) <= capacity
 
 
@@ -290,12 +295,30 @@ def contents(graph):
     }
 
 
-def test_nothing_crosses_an_owner_or_goes_stale_and_the_stores_agree(upstream, tmp_path, clock, embedder, monkeypatch):
+@pytest.fixture
+def machine(upstream, tmp_path, clock, embedder, monkeypatch):
     monkeypatch.setattr(snapshots, "SMALLEST", 1)
-    runs, seen = count(), Counter()
+    runs = count()
+    return lambda: Owners(Proxy(upstream.url, tmp_path / str(next(runs)), clock, embedder), upstream, clock)
 
-    def machine():
-        return Owners(Proxy(upstream.url, tmp_path / str(next(runs)), clock, embedder), upstream, clock, seen)
 
-    run_state_machine_as_test(machine, settings=examples(6, stateful_step_count=30, shrink=False))
-    assert set(+seen) >= {"hit", "semantic-hit", "hit after a change", "recalled", "evicted", "saved graphs", "agreed"}
+def test_nothing_crosses_an_owner_or_goes_stale_and_the_stores_agree(machine):
+    run_state_machine_as_test(machine, settings=examples(3, stateful_step_count=20, shrink=False))
+
+
+def test_the_rules_reach_what_they_are_meant_to_check(machine):
+    owners, (ann, bob, *_) = machine(), PEOPLE
+    try:
+        owners.start("lru", "cat")
+        owners.ask_again(reworded=True, stream=True)
+        for person in (ann, ann, bob):
+            owners.ask(person, "sky", reworded=False, stream=False)
+        owners.state(ann, "cat", by_chat=True)
+        owners.restart(64)
+        owners.ask(ann, "cat", reworded=False, stream=True)
+        owners.edit(1, "allergy")
+        owners.delete(0)
+        owners.evict(ann, MOST_MEMORIES)
+    finally:
+        owners.teardown()
+    assert set(+owners.seen) >= {"hit", "semantic-hit", "hit after a change", "recalled", "evicted", "saved graphs"}

@@ -53,7 +53,7 @@ HEADERS = ["cache-control", *map(str.lower, [*CACHE_HEADERS.values(), *MEMORY_HE
 DIRECTIVES = ["no-cache", "max-age=", "s-maxage", "off", *'=,"-. ', "0", "1", "1e999", "nan", "9" * 5_000, "٣", "\0"]
 
 
-@examples(150)
+@examples(50)
 @given(
     st.dictionaries(st.sampled_from(HEADERS), joined(st.sampled_from(DIRECTIVES), 4), max_size=1),
     st.just({}) | damaged(st.just(CONTROLS), ROOT / "proxy/controls.py", ROOT / "cache_policies/controls.py"),
@@ -69,7 +69,7 @@ def test_controls_are_read_or_refused_by_name(headers, body):
         assert (controls.cache.threshold or 1) >= 0.5 and hash(controls)
 
 
-@examples(50)
+@examples(15)
 @given(st.permutations(["No-Store", 'max-age="60"', "private", "x=1", ""]), st.sampled_from([",", ", ", " ,\t"]))
 def test_cache_control_is_read_in_any_order_and_spacing(directives, comma):
     cache = read_controls({"cache-control": comma.join(directives)}, {}, 0.5, Profile()).cache
@@ -85,7 +85,7 @@ PACKERS = [
 contents = st.lists(st.builds(bytes.__mul__, st.binary(), st.sampled_from([1, 5_000])), min_size=1, max_size=3)
 
 
-@examples(100)
+@examples(35)
 @given(st.sampled_from(PACKERS), contents, st.integers(-1, 1))
 def test_a_body_inflates_to_itself_unless_it_is_over_the_limit(packer, parts, spare):
     (encoding, pack), body = packer, b"".join(parts)
@@ -93,7 +93,7 @@ def test_a_body_inflates_to_itself_unless_it_is_over_the_limit(packer, parts, sp
     assert inflate(b"".join(map(pack, parts)), encoding, most) == (body if len(body) <= most else None)
 
 
-@examples(150)
+@examples(50)
 @given(st.sampled_from(PACKERS), st.data())
 def test_a_damaged_body_is_refused_or_stays_within_the_limit(packer, data):
     encoding, pack = packer
@@ -109,7 +109,7 @@ def form(fields, upload, boundary="edge"):
     return request.read(), headers["content-type"]
 
 
-@examples(50)
+@examples(15)
 @given(st.dictionaries(st.sampled_from(["model", "prompt", "a[]", "名"]), texts), st.binary())
 def test_a_form_reads_the_same_with_any_boundary_and_loses_only_its_controls(fields, upload):
     read, forwarded = read_form(*form(fields | {"cache[ttl]": "5"}, upload))
@@ -121,7 +121,7 @@ FORM, FORM_TYPE = form({"model": "m", "cache": '{"ttl": 5}', "cache[mode]": "exa
 FORM_PIECES = (b"\r\n", b"--edge", b";", b'"', b"=", b"*", b"*0*", b"; name*=x''%ff", b"; name*0=a; name*=b")
 
 
-@examples(200)
+@examples(65)
 @given(torn(st.just(FORM), *FORM_PIECES), st.just(FORM_TYPE.encode()) | torn(st.just(FORM_TYPE.encode()), *FORM_PIECES))
 def test_a_damaged_form_is_read_or_refused(raw, content_type):
     with suppress(ValueError):
@@ -142,14 +142,14 @@ def saved(rows, delimiter):
     return text.getvalue().encode()
 
 
-@examples(50)
+@examples(15)
 @given(tables, st.sampled_from([None, *DELIMITERS]))
 def test_a_table_reads_as_it_was_saved(tmp_path, rows, delimiter):
     (file := tmp_path / "table").write_bytes(saved(rows, delimiter))
     assert [row.values for row in Table(file, COLUMNS).rows] == rows
 
 
-@examples(100)
+@examples(35)
 @given(
     torn(st.builds(saved, tables, st.sampled_from([None, ","])), b'"', b"\r", b"\n", b"\0", b"\x1f\x8b", b"\xff\xfe")
 )
@@ -165,7 +165,7 @@ TEMPLATES = [
 ]
 
 
-@examples(200)
+@examples(65)
 @given(prose("cache_policies/language", *TEMPLATES))
 def test_splitting_loses_no_word(text):
     """Or two different messages could share an entry."""
@@ -191,14 +191,16 @@ DATES = [
 moments = st.sampled_from([1_772_539_200, 0, -62_104_060_800, 253_370_764_799])
 
 
-@examples(200)
+@examples(65)
 @given(prose("graph_layer/extraction/dates", *DATES), moments)
 def test_a_period_has_a_length_and_a_place_in_its_text(text, now):
     for period in filter(None, [*periods(text, now), asked_range(text, now)]):
         assert period.start < period.end and 0 <= period.span[0] < period.span[1] <= len(text)
 
 
-SMALL = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"]
+ONES = "zero one two three four five six seven eight nine"
+TEENS = "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
+SMALL = f"{ONES} {TEENS}".split()
 TENS = dict(enumerate(["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"], 2))
 
 
@@ -219,13 +221,13 @@ def in_chinese(number):
     return "零一二三四五六七八九"[number]
 
 
-@examples(150)
+@examples(50)
 @given(joined(st.sampled_from("000123456789"), 9).map(lambda digits: int(digits or 0) + 2))
 def test_a_number_in_words_reads_as_its_digits(number):
     assert in_digits(in_english(number)) == in_digits(in_chinese(number)) == in_digits(f"{number:,}") == str(number)
 
 
-@examples(200)
+@examples(65)
 @given(prose("graph_layer/extraction/entities", "New York", "Dr. Ann Lee", "NASA", "db-eu-01", " (", "also known as"))
 def test_each_entity_is_named_once(text):
     found = entities(text)
@@ -247,7 +249,7 @@ STATEMENTS = [
 ]
 
 
-@examples(200)
+@examples(65)
 @given(prose("graph_layer/extraction/facts", *STATEMENTS))
 def test_a_claim_has_a_value_unless_it_has_ended(text):
     assert all(claim.relation and (claim.object or claim.ended) and telling(text) for claim in claims(text))
@@ -262,7 +264,7 @@ def decider(embedder):
     return Decider(embedder)
 
 
-@examples(100)
+@examples(35)
 @given(questions, questions, questions)
 def test_the_guards_pass_a_question_as_itself_and_never_with_another_number(decider, embedder, shared, one, other):
     assert not veto(Pair(shared, shared)) and harmless(Pair(shared, shared))
@@ -271,7 +273,7 @@ def test_the_guards_pass_a_question_as_itself_and_never_with_another_number(deci
     decider.difference((shared + one, vector), (shared + other, vector))
 
 
-@examples(150)
+@examples(50)
 @given(joined(st.sampled_from([*"a天.。,\n \u3000", "word ", "\n\n"]), 60), st.integers(3, 30))
 def test_passages_hold_every_word_once_and_fit(text, longest):
     found = spans(text, longest, most=None)

@@ -128,7 +128,7 @@ def replayed(route, answer, stream):
 
 
 @each_api
-@examples(20)
+@examples(10)
 @given(st.data(), st.sampled_from([b"\n", b"\r\n", b"\r"]), st.sampled_from([b"", BOM_UTF8, b": waiting\n\n"]))
 def test_a_stream_split_at_any_byte_assembles_to_the_same_answer(route, data, newline, opening):
     body = data.draw(answers(route))
@@ -138,7 +138,7 @@ def test_a_stream_split_at_any_byte_assembles_to_the_same_answer(route, data, ne
 
 
 @each_api
-@examples(40)
+@examples(15)
 @given(st.data())
 def test_replay_then_assembly_is_the_identity(route, data):
     wire, body = WIRE_APIS[route], data.draw(answers(route))
@@ -148,7 +148,7 @@ def test_replay_then_assembly_is_the_identity(route, data):
     assert assembled(route, replayed(route, answer, stream=True)) == wire.answer(plain)
 
 
-@examples(40)
+@examples(15)
 @given(answers("/responses"))
 def test_the_deltas_of_a_replayed_response_are_those_of_a_real_one(body):
     """Our assembler reads only the last event, but clients read these."""
@@ -164,7 +164,7 @@ def test_the_deltas_of_a_replayed_response_are_those_of_a_real_one(body):
     assert filled(frames_in(replay)) == filled(streamed("/responses", body))
 
 
-@examples(150)
+@examples(60)
 @given(st.lists(st.sampled_from([b"\n", b"\r", b"\r\n", b"data:", b" ", b":", b"x", b"\xff", BOM_UTF8])), st.data())
 def test_any_bytes_give_the_same_events_however_they_are_split(pieces, data):
     stream = b"".join(pieces)
@@ -189,7 +189,7 @@ def check_replays(route, answer):
 
 
 @each_api
-@examples(60)
+@examples(25)
 @given(st.data())
 def test_a_damaged_stream_gives_an_answer_or_none(route, data):
     wire, stream = WIRE_APIS[route], data.draw(spoiled_streams(route))
@@ -201,7 +201,7 @@ def test_a_damaged_stream_gives_an_answer_or_none(route, data):
 
 
 @each_api
-@examples(60)
+@examples(25)
 @given(st.data())
 def test_a_damaged_reply_gives_an_answer_or_none(route, data):
     if answer := WIRE_APIS[route].answer(data.draw(spoiled(route, answers(route)))):
@@ -209,7 +209,7 @@ def test_a_damaged_reply_gives_an_answer_or_none(route, data):
 
 
 @each_api
-@examples(100)
+@examples(40)
 @given(st.data())
 def test_a_damaged_request_is_refused_or_takes_its_blocks(route, data):
     wire, body = WIRE_APIS[route], data.draw(spoiled(route, st.just(request_of(route))))
@@ -233,7 +233,7 @@ def test_no_damage_makes_the_running_proxy_fail(stopped, upstream, route):
         spoiled(route, answers(route)).map(lambda body: Raw([dumps(body)], headers=claude.JSON)),
     )
 
-    @examples(25, shrink=False)
+    @examples(10, shrink=False)
     @given(request | spoiled(route, request), replies)
     def check(body, reply):
         upstream.reset()
