@@ -25,6 +25,10 @@ class Ledger:
 
     def apply(self, changes: Changes[Usage], uses: Iterable[tuple[str, float]]) -> None:
         """Takes in what the store says has changed, and the uses (key and time) counted meanwhile."""
+        for key, usage in changes.present.items():
+            # A refreshed entry has the key of the one that it replaces, and a history of its own.
+            if key in self._usage and self._usage[key].created_at != usage.created_at:
+                self._remove(key)
         # A use may save an item from making room, so it comes first, unless the item is itself a newcomer.
         of_newcomers = [use for use in uses if not self.touch(*use)]
         self.doomed.difference_update(changes.gone(self.doomed))

@@ -197,3 +197,13 @@ def test_odd_text_is_forwarded_and_cached_exactly(proxy, upstream, text):
     assert (miss.headers["X-Memo-Cache"], hit.headers["X-Memo-Cache"]) == ("miss", "hit")
     assert hit.json()["choices"] == miss.json()["choices"]
     assert len(proxy.entries()) == 1
+
+
+def test_a_refreshed_entry_does_not_take_on_the_age_of_the_one_it_replaced(proxy, clock):
+    proxy.chat(QUESTION)
+    clock.advance(600)
+    proxy.chat(QUESTION, cache={"no-cache": True})
+    assert proxy.chat(QUESTION).cache == "hit"
+    proxy.services.stages.cache.capacity.settle()
+    again = proxy.chat(QUESTION, cache={"s-maxage": 60})
+    assert (again.cache, again.headers.get("Age")) == ("hit", "0")
