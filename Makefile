@@ -24,10 +24,11 @@ test-slow: $(VENV)/.dev
 test-clients: $(VENV)/.dev $(CLIENTS)/.venv/.installed $(CLIENTS)/node_modules/.installed  ## Needs Node and npm.
 	$(BIN)/pytest --numprocesses 2 $(CLIENTS) $(ARGS)
 
+# Portkey cannot stream with a @hono/node-server later than 1.14.2.
 peers:  ## Install the gateways that bench/speed compares with. Needs Node and npm.
 	$(PYTHON) -m venv $(PEERS)/litellm
 	$(PEERS)/litellm/bin/python $(PIP_INSTALL) 'litellm[proxy]==1.108.22'
-	npm install --loglevel=error --ignore-scripts --prefix $(PEERS)/portkey @portkey-ai/gateway@1.15.2
+	npm install --loglevel=error --ignore-scripts --prefix $(PEERS)/portkey @portkey-ai/gateway@1.15.2 @hono/node-server@1.13.8
 
 test-browser: $(VENV)/.dev  ## Needs Chromium on PATH, or its path in CHROMIUM.
 	$(BIN)/pytest --numprocesses 2 tests/browser $(ARGS)
