@@ -26,6 +26,7 @@ from proxy.reflector import Reflector
 from proxy.relay import relay
 from proxy.stages import Progress, Stages
 from proxy.threads import Threads
+from proxy.traffic import Traffic
 
 TIMED_AS = {"glance": "exact", "repeat": "exact"}
 
@@ -42,6 +43,7 @@ class Pipeline:
         observer: Observer,
         short_term: ShortTerm,
         loading: Loading,
+        traffic: Traffic,
         deadline: float,
     ) -> None:
         self._stages = stages
@@ -52,6 +54,7 @@ class Pipeline:
         self._reflector = reflector
         self._observer = observer
         self._loading = loading
+        self._traffic = traffic
         self._deadline = deadline
         self._delegations = Delegations(stages.clock)
         self._short_term = short_term
@@ -190,7 +193,7 @@ class Pipeline:
         # A hop to a thread and back costs as much as a whole hit. A user's own processors may block, though.
         quick = stage == stages.glance and not (stages.cache.processors.pre or stages.cache.processors.post)
         try:
-            with report.timing(name):
+            with report.timing(name), self._traffic:
                 if quick:
                     progress = stage(call, progress)
                 else:

@@ -60,11 +60,12 @@ from proxy.rotation import Aliases
 from proxy.settings import CacheSettings, Settings
 from proxy.stages import Stages
 from proxy.threads import Threads
+from proxy.traffic import Traffic
 from proxy.upstreams.asking import Asker
 from proxy.upstreams.choice import Upstreams
 from proxy.upstreams.direct import DirectUpstream
 from proxy.upstreams.litellm import LiteLlmUpstream
-from proxy.worker import Chore, Traffic, Worker, embed_waiting
+from proxy.worker import Chore, Worker, embed_waiting
 
 log = logging.getLogger("memoproxy")
 
@@ -171,12 +172,13 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         planner = Planner(settings.memory, asker)
         threads = Threads(patience := 2 * settings.server.deadline)
         at_exit(threads.close)
+        traffic = Traffic(threads.cores)
         catalogue = Catalogue(memories)
         blobs = SqlBlobs(db, int(settings.cache.max_blob_mb * 2**20), clock)
         at_exit(blobs.settle)
 
         def embed_all(texts: Iterable[str]) -> list[Vector]:
-            return threads.importing.map(embedder.embed, texts)
+            return threads.importing.map(lambda text: traffic.beside(embedder.embed, text), texts)
 
         def forget() -> None:
             for owner in catalogue.everyone() if forgetting.active else ():
@@ -184,7 +186,6 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
 
         loading = Loading(graphs.loaded, load, threads.loading, patience)
         loading.start(snapshots.owners()[:PRELOADED])
-        traffic = Traffic()
         short_term = ShortTerm(Vectors(embedder.embed, lambda work: threads.background.later(traffic.behind, work)))
         evolving = [
             Chore("Compiling the rules", math.inf, compile_rules, due=time.monotonic() + 1),
@@ -235,6 +236,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
                 observer,
                 short_term,
                 loading,
+                traffic,
                 settings.server.deadline,
             ),
             retriever=retriever,

@@ -1,7 +1,6 @@
 """The work behind the requests: queued embeddings, hit counts, the vector index and housekeeping."""
 
 import logging
-import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -12,14 +11,11 @@ from itertools import islice
 from graph_layer.importer import EmbedAll
 from proxy.backends.sql.vectors import SqlVectors
 from proxy.report import describe
-from proxy.threads import Arguments, T
 
 log = logging.getLogger("memoproxy")
 
 LONGEST_PAUSE = 30.0
 BATCH = 16
-# While requests keep coming, work behind them rests so many times as long as it ran, within a limit in seconds.
-LULL, REST, LONGEST_REST = 0.1, 4, 2.0
 
 
 @dataclass
@@ -55,26 +51,6 @@ class Worker:
                 log.warning("%s failed, and will be tried again: %s", chore.name, describe(error))
                 wait, chore.pause = chore.pause, min(2 * chore.pause, LONGEST_PAUSE)
             chore.due = time.monotonic() + wait
-
-
-class Traffic:
-    """Lets long work go behind the requests, without starving it."""
-
-    def __init__(self) -> None:
-        self._requested = self._rested = -math.inf
-
-    def note(self) -> None:
-        self._requested = time.monotonic()
-
-    def behind(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-        while (wait := min(self._requested + LULL, self._rested) - time.monotonic()) > 0:
-            time.sleep(wait)
-        started = time.monotonic()
-        try:
-            return work(*arguments)
-        finally:
-            ended = time.monotonic()
-            self._rested = max(self._rested, ended + min(REST * (ended - started), LONGEST_REST))
 
 
 def embed_waiting(vectors: SqlVectors, embed_all: EmbedAll, owner: str | None = None) -> bool:

@@ -77,7 +77,7 @@ class Run:
         rewordings = await self._rewordings(self.ours)
         times = (await compare(250, {"ours": (self.ours, semantic_hit(iter(rewordings)))}))["ours"]
         embedding = median(each.stage("embed") for each in times.replies)
-        peer = stock.lookup(cached_questions(self.options.data), rewordings[50:])
+        peer = stock.lookup(cached_questions(self.options.data), rewordings[:250])
         print(f"Semantic hit: {times.p50:.1f} ms, {times.p50 / embedding:.2f} embeddings; stock GPTCache {peer:.1f} ms")
         print(f"  {times.stages()}")
         rewordings = await self._rewordings(self.ours, cached_questions(self.options.data))
@@ -177,12 +177,12 @@ class Run:
     async def _rewordings(self, server: Server, warmed: Sequence[str] = ()) -> list[str]:
         """Each is new to the proxy when it is timed. Another wording has shown that its question's answer is served."""
         texts = warmed or [each["text"] for each in rows(self.options.data / "prompts", "prompts")]
-        plain = [each for each in texts if re.fullmatch(r"(?:What|Who|Why|How) [\w ]{10,70}\?", each)][:300]
+        plain = [each for each in texts if re.fullmatch(r"(?:What|Who|Why|How) [\w ]{10,70}\?", each)][:150]
         async with server.line() as line:
             for text in () if warmed else plain:
                 await line.chat(text, user=USER)
             served = [each for each in plain if await _is_semantic(line, f"{each[:-1].lower()}, please?")]
-        return [f"{lead}{each[:-1].lower()}?" for lead in ("", "hi, ", "hey, ", "hello, ") for each in served][:300]
+        return [f"{lead}{each[:-1].lower()}?" for lead in ("", "hi, ", "hey, ", "hello, ") for each in served]
 
     async def _misses(self, server: Server, work: Callable[[Line], Awaitable[object]] | None = None) -> Times:
         async def again() -> None:

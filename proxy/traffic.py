@@ -1,0 +1,56 @@
+"""Lets long work go behind the requests, without starving it."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+
+from proxy.threads import Arguments, T
+
+# So many seconds without work on a request are a lull: for work that holds the GIL, and for one embedding.
+LULL, GAP = 0.1, 0.005
+# Until there is one, work rests so many times as long as it ran, within a limit in seconds.
+REST, LONGEST_REST = 9, 3.0
+# For the requests. Two cores are often two threads of one, which no priority keeps from slowing each other.
+KEPT_CORES = 2
+
+
+class Traffic:
+    """As a context, it marks work on a request. Waiting for the upstream is none."""
+
+    def __init__(self, cores: int) -> None:
+        self._working = 0
+        self._worked = -math.inf
+        self._rested = {LULL: -math.inf, GAP: -math.inf}
+        self._spare = threading.Semaphore(max(cores - KEPT_CORES, 0))
+
+    def __enter__(self) -> None:
+        self._working += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._working -= 1
+        self.note()
+
+    def note(self) -> None:
+        self._worked = time.monotonic()
+
+    def behind(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        return self._after(LULL, work, *arguments)
+
+    def beside(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        """For short work that does not hold the GIL. It waits only if no core is spare."""
+        if not self._spare.acquire(blocking=False):
+            return self._after(GAP, work, *arguments)
+        try:
+            return work(*arguments)
+        finally:
+            self._spare.release()
+
+    def _after(self, lull: float, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        while (now := time.monotonic()) < self._rested[lull] and (self._working or now < self._worked + lull):
+            time.sleep(min(lull, self._rested[lull] - now))
+        try:
+            return work(*arguments)
+        finally:
+            ended = time.monotonic()
+            self._rested[lull] = min(max(self._rested[lull], ended) + REST * (ended - now), ended + LONGEST_REST)
