@@ -62,7 +62,7 @@ class AnswerCache:
         return outcome
 
     def save(self, ask: Ask, miss: Miss, made: Made) -> bool:
-        """Stores the answer unless the request forbids it. Follow it with `Capacity.settle`."""
+        """Stores the answer unless the request forbids it. Follow it with `Capacity.make_room`."""
         now, lifetime = self.clock(), self.rules.lifetime(ask, made.warmed)
         if not lifetime:
             return False

@@ -17,18 +17,26 @@ class Capacity:
                 self._policy.state = state
         self._ledger = Ledger(self._policy, limit)
         self._position: int | None = None
+        self._added = 0
+        """Since the last catch-up."""
         self._hits: deque[tuple[str, float]] = deque()
         self._lock = threading.Lock()
 
     def count_hit(self, key: str, now: float) -> None:
         self._hits.append((key, now))
 
+    def make_room(self) -> None:
+        """After an entry was added. While there is room for it, the next `settle` is soon enough."""
+        self._added += 1
+        if self._position is None or self._added > self._ledger.room:
+            self.settle()
+
     def settle(self) -> None:
         """Catches up with the store, evicts what does not fit and saves the counts. Not within a transaction."""
         with self._lock:
-            changes = self._store.usage_since(self._position)
+            added, changes = self._added, self._store.usage_since(self._position)
             self._ledger.apply(changes, [self._hits.popleft() for _ in range(len(self._hits))])
-            self._position = changes.position
+            self._position, self._added = changes.position, self._added - added
             if self._ledger.doomed:
                 self._store.remove(self._ledger.doomed)
                 self._ledger.doomed.clear()

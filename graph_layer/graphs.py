@@ -68,6 +68,12 @@ class Graphs:
             slot = self._slots.get(owner)
         return slot is not None and slot.graph.position is None and slot.lock.locked()
 
+    def room(self, owner: str) -> int:
+        """For more memories, as of the last catch-up. It is 0 where that is not known."""
+        with self._lock:
+            slot = self._slots.get(owner)
+        return slot.graph.ledger.room if slot and slot.graph.position is not None else 0
+
     def owners(self) -> list[str]:
         """Those whose graphs are loaded."""
         with self._lock:

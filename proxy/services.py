@@ -59,7 +59,7 @@ from proxy.report import describe
 from proxy.rotation import Aliases
 from proxy.settings import CacheSettings, Settings
 from proxy.stages import Stages
-from proxy.threads import Threads
+from proxy.threads import Threads, cores
 from proxy.traffic import Traffic
 from proxy.upstreams.asking import Asker
 from proxy.upstreams.choice import Upstreams
@@ -117,7 +117,9 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         at_exit(db.close)
         router = LiteLlmUpstream(settings) if settings.model_list else None
         named = settings.embedder
-        embedder = embedder or load_embedder(named.model, named.cache_dir, router, named.provider)
+        embedder = embedder or load_embedder(
+            named.model, named.cache_dir, router, named.provider, min(named.threads, cores())
+        )
         model = f"{embedder.name}/{embedder.dimension}"
 
         vectors = SqlVectors(db)
@@ -172,7 +174,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         planner = Planner(settings.memory, asker)
         threads = Threads(patience := 2 * settings.server.deadline)
         at_exit(threads.close)
-        traffic = Traffic(threads.cores)
+        traffic = Traffic(cores())
         catalogue = Catalogue(memories)
         blobs = SqlBlobs(db, int(settings.cache.max_blob_mb * 2**20), clock)
         at_exit(blobs.settle)
@@ -190,6 +192,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         evolving = [
             Chore("Compiling the rules", math.inf, compile_rules, due=time.monotonic() + 1),
             Chore("Upkeep", 0.25, lambda: traffic.behind(upkeep.step)),
+            Chore("Learning from the recalls", 1, lambda: traffic.behind(traces.reinforce, 4)),
             Chore("Pruning the faded edges", 3600, lambda: memories.prune(clock())),
             Chore("Forgetting", 3600, forget),
             Chore("Saving the memories' recalls", 1, graphs.settle),
@@ -210,7 +213,14 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         ]
         embedding = [Chore("Embedding", 0.1, lambda: embed_waiting(vectors, embed_all))]
         indexing = [Chore("Updating the vector index", 5, lambda: traffic.behind(milvus.follow))]
-        crews = {"housekeeping": housekeeping, "queue": embedding, "upkeep": evolving, "index": indexing}
+        syncing = [Chore("Moving the log into the database", 0.5, db.checkpoint)]
+        crews = {
+            "sync": syncing,
+            "housekeeping": housekeeping,
+            "queue": embedding,
+            "upkeep": evolving,
+            "index": indexing,
+        }
         for worker in (Worker(*each) for each in crews.items()):
             worker.start()
             at_exit(worker.stop)

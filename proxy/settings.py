@@ -124,6 +124,7 @@ class IdentitySettings(Section):
 class EmbedderSettings(Section):
     model: str = Field(default="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", min_length=1)
     provider: str = "CPUExecutionProvider"
+    threads: int = Field(default=2, ge=1)
     cache_dir: Folder = Field(default_factory=lambda: platformdirs.user_cache_path("memoproxy") / "models")
 
 

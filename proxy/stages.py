@@ -167,12 +167,12 @@ class Stages:
             if call.prompt.kind != "task":
                 # The window runs from the answer, however long that took.
                 self.regenerations.note(progress.ask)
-            self.cache.capacity.settle()
+            self.cache.capacity.make_room()
         if uses_memory:
             # Each graph counts those that are its own.
             for owner in call.dialogue.owners:
                 self.graphs.strengthen(owner.id, progress.recall.basis.memories, self.clock())
-            self.upkeep.trim(call.dialogue.owner)
+            self.upkeep.make_room(call.dialogue.owner)
         return replace(progress, stored=stored, basis=basis)
 
     def repeat(self, call: Call, progress: Progress, found: Outcome | None = None) -> Progress:
@@ -190,7 +190,7 @@ class Stages:
                     renewed = self.writer.record_repeat(dialogue, answer.messages[0], progress.vector, basis)
                     if progress.ask.owns(hit.entry):
                         self.cache.rebase(hit.entry, renewed.dump(), renewed.question)
-                self.upkeep.trim(dialogue.owner)
+                self.upkeep.make_room(dialogue.owner)
         return replace(progress, outcome=hit, answer=answer)
 
     def _says_more(self, call: Call, hit: Hit) -> bool:

@@ -20,6 +20,10 @@ Arguments = TypeVarTuple("Arguments")
 NICENESS = 10
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 class Pool:
     """Its threads are daemons. Those of a `ThreadPoolExecutor` would keep the process from ending if one hung."""
 
@@ -88,16 +92,15 @@ class Threads:
     """Apart, so that a hung embedder stops no commit, and no question queues behind an import."""
 
     def __init__(self, patience: float = math.inf) -> None:
-        self.cores = cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
         self.storage = Pool("storage", 8, patience)
-        self.embedding = Pool("embedding", max(cores, 2), patience)
-        self.importing = Pool("importing", cores, nice=True)
+        self.embedding = Pool("embedding", max(cores(), 2), patience)
+        self.importing = Pool("importing", cores(), nice=True)
         self.loading = Pool("loading", 4)
         self.background = Pool("background", 1)
 
     def close(self) -> None:
         """Gives what is running a little time, such as a commit that is late."""
-        pools, until = [each for each in vars(self).values() if isinstance(each, Pool)], time.monotonic() + 3
+        pools, until = list(vars(self).values()), time.monotonic() + 3
         for pool in pools:
             pool.close()
         for pool in pools:

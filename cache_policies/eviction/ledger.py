@@ -23,6 +23,10 @@ class Ledger:
         self.doomed: set[str] = set()
         self.unsaved: dict[str, Usage] = {}
 
+    @property
+    def room(self) -> int:
+        return self._capacity - self.reserved - len(self._usage)
+
     def apply(self, changes: Changes[Usage], uses: Iterable[tuple[str, float]]) -> None:
         """Takes in what the store says has changed, and the uses (key and time) counted meanwhile."""
         for key, usage in changes.present.items():

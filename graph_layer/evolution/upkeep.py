@@ -30,6 +30,7 @@ SUMMARY_IMPORTANCE = 4.0
 URGENT = -1
 # Summarising what is about to go makes a few more go, which may need summarising too.
 ROUNDS = 3
+AMPLE = 1_000
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,11 @@ class Upkeep:
         except Exception:
             self.store.jobs.postpone(kind, ids)
             raise
+
+    def make_room(self, owner: Owner) -> None:
+        """After an exchange. While there is ample room, the upkeep that follows it is soon enough."""
+        if self.graphs.room(owner.id) < AMPLE:
+            self.trim(owner)
 
     def trim(self, owner: Owner) -> None:
         """Evicts what no longer fits, once it is in its summaries."""

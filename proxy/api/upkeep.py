@@ -39,6 +39,7 @@ async def consolidate(
         proxy.reflector.lend(tenant, request.state.headers)
         await proxy.reflector.drain(owner)
     await run_in_threadpool(proxy.observer.save)
+    await run_in_threadpool(proxy.observer.traces.reinforce)
     await run_in_threadpool(proxy.upkeep.consolidate, owner, proxy.traffic.behind)
     await run_in_threadpool(_embed, proxy, owner)
     return Consolidated()

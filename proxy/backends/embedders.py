@@ -39,7 +39,9 @@ class ForeignEmbedder:
         return len(text) <= self._window
 
 
-def load_embedder(model: str, cache_dir: Path, router: LiteLlmUpstream | None = None, provider: str = CPU) -> Embedder:
+def load_embedder(
+    model: str, cache_dir: Path, router: LiteLlmUpstream | None = None, provider: str = CPU, threads: int = 1
+) -> Embedder:
     if plugins.is_reference(model) and not (router and router.serves(model)):
         plugin = plugins.instance("embedder.model", model, "to_embeddings")
         window = getattr(plugin, "window", SHORTEST_WINDOW)
@@ -52,6 +54,6 @@ def load_embedder(model: str, cache_dir: Path, router: LiteLlmUpstream | None = 
 
             name = f"{model}--{digest(router.identity(model))}"
             return ForeignEmbedder(name, embed, len(unit(embed("dimension"))), LONGEST_SENT)
-        return OnnxEmbedder(prepare(model, cache_dir), provider)
+        return OnnxEmbedder(prepare(model, cache_dir), provider, threads)
     except Exception as error:
         raise StartupError(f"embedder.model: cannot load {model!r}: {one_line(error)}") from error

@@ -64,6 +64,7 @@ class Observer:
     def close(self) -> None:
         try:
             self.save()
+            self.traces.reinforce()
         finally:
             if self._spans:
                 self._spans.close()

@@ -1,5 +1,7 @@
 """Makes a trace of each request, and applies the feedback on one."""
 
+import threading
+from collections import deque
 from collections.abc import Sequence
 
 from cache_policies.entries import Hit, Miss
@@ -17,6 +19,8 @@ from proxy.protocols.base import Json, dumps, loads, said_in
 from proxy.report import Report
 
 RETRIED_WITHIN = 600
+# Under a load that leaves no time for them, the oldest recalls teach the graph nothing.
+MOST_USED = 500
 MOST_FIELDS, LONGEST_FIELD = 10, 60
 
 
@@ -26,6 +30,8 @@ class Traces:
         self._memories = memories
         self._graphs = graphs
         self._reinforcement = Reinforcement(memories, clock)
+        self._used: deque[tuple[Owner, Basis]] = deque(maxlen=MOST_USED)
+        self._reinforcing = threading.Lock()
         self._clock = clock
 
     def add(self, reports: Sequence[tuple[Caller, Report]]) -> None:
@@ -33,9 +39,17 @@ class Traces:
         for caller, report in reports:
             recalled = report.learns and report.memories and not report.collapsed
             if recalled and report.answer and (basis := Basis.load(report.basis)).memories:
-                self._reinforcement.use(Owner(caller.tenant, caller.user or ""), basis)
+                self._used.append((Owner(caller.tenant, caller.user or ""), basis))
+
+    def reinforce(self, most: int = MOST_USED) -> bool:
+        """Teaches the graphs what was recalled together. Says whether more is waiting."""
+        with self._reinforcing:
+            for _ in range(min(most, len(self._used))):
+                self._reinforcement.use(*self._used.popleft())
+        return bool(self._used)
 
     def rate(self, trace: Trace, rating: str) -> None:
+        self.reinforce()
         owner, basis = Owner(trace.tenant, trace.user or ""), Basis.load(trace.basis)
         with self.store.db.write():
             before = (self.store.get(trace.tenant, trace.id) or trace).rating

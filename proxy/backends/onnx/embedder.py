@@ -11,11 +11,11 @@ DEFAULT_WINDOW = 256
 
 
 class OnnxEmbedder:
-    def __init__(self, folder: Path, provider: str = CPU) -> None:
+    def __init__(self, folder: Path, provider: str = CPU, threads: int = 1) -> None:
         self.name = f"{folder.name}/lower-case"
         self._window = read_settings(folder / "sentence_bert_config.json").get("max_seq_length", DEFAULT_WINDOW)
         self._first_token = read_settings(folder / "1_Pooling/config.json").get("pooling_mode_cls_token", False)
-        self._encoder = Encoder(folder, Kind.EMBEDDER, self._window, provider)
+        self._encoder = Encoder(folder, Kind.EMBEDDER, self._window, provider, threads)
         self._unknown = {self._encoder.tokenizer.token_to_id(token) for token in ("<unk>", "[UNK]")}
         self.dimension = len(self.embed("dimension"))
 

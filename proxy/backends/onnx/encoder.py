@@ -1,6 +1,7 @@
-"""Runs a BERT-like model with its tokenizer. Nothing changes after loading, so threads may share one."""
+"""Runs a BERT-like model with its tokenizer. Threads may share one."""
 
 import json
+import threading
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -29,17 +30,17 @@ class Kind(Enum):
 
 
 class Encoder:
-    def __init__(self, folder: Path, kind: Kind, window: int, provider: str = CPU) -> None:
+    def __init__(self, folder: Path, kind: Kind, window: int, provider: str = CPU, threads: int = 1) -> None:
         # ONNX Runtime would only warn, and use the CPU.
         if provider not in (available := onnxruntime.get_available_providers()):
             raise ValueError(f"embedder.provider: this ONNX Runtime has no {provider}, only {', '.join(available)}")
         self.config = read_settings(folder / "config.json")
         if (found := Kind.of(self.config)) is not kind:
             raise ValueError(f"its config.json describes {found.value}, not {kind.value}")
-        options = onnxruntime.SessionOptions()
-        # Requests run side by side, so each gets one core and none spins while it waits.
-        options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=[provider])
+        self._session = _session(folder, provider, 1)
+        self._alone = _session(folder, provider, threads) if threads > 1 and provider == CPU else self._session
+        """For a text that has the model to itself."""
+        self._running: set[int] = set()
         self._inputs = [declared.name for declared in self._session.get_inputs()]
         self._longest = window * LONGEST_TOKEN
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -57,8 +58,21 @@ class Encoder:
             "attention_mask": encoding.attention_mask,
             "token_type_ids": encoding.type_ids,
         }
-        outputs = self._session.run(None, {name: np.array([given[name]], np.int64) for name in self._inputs})
+        session = self._session if self._running else self._alone
+        self._running.add(thread := threading.get_ident())
+        try:
+            outputs = session.run(None, {name: np.array([given[name]], np.int64) for name in self._inputs})
+        finally:
+            self._running.remove(thread)
         return np.asarray(outputs[0][0])
+
+
+def _session(folder: Path, provider: str, threads: int) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Its threads spin between a text's steps, but not between texts.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(folder / "model.onnx", options, providers=[provider])
 
 
 def read_settings(file: Path) -> Any:

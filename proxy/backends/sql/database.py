@@ -29,7 +29,14 @@ from proxy.backends.sql.prepared import Prepared
 from proxy.backends.sql.schema import REVISION, meta
 from proxy.errors import StartupError
 
-PRAGMAS = ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON")
+# A commit makes a checkpoint, and waits for the disk, only if `checkpoint` has fallen 40 MB behind.
+PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = NORMAL",
+    "secure_delete = ON",
+    "wal_autocheckpoint = 10000",
+    "cache_size = -8000",
+)
 # Well under any database's limit on the parameters of one statement.
 MOST_PARAMETERS = 4_096
 LONGEST_WAIT = 30
@@ -62,7 +69,7 @@ class Database:
         self.on_scrub: list[Callable[[], None]] = []
         """Each removes deleted text from some other place."""
         self._open = _Open()
-        self._writing = threading.Lock()
+        self._writing, self._checkpointing = threading.Lock(), threading.Lock()
         try:
             self._migrate(path)
             if self.note("secret") is None:
@@ -123,11 +130,16 @@ class Database:
             self.run(_FORGET_NOTE, [{"key": key}])
             self.insert(meta, [{"key": key, "value": value}])
 
+    def checkpoint(self) -> None:
+        """Syncs the latest commits to the disk, without keeping a writer waiting."""
+        with self._checkpointing:
+            self.rows(text("PRAGMA wal_checkpoint(PASSIVE)"))
+
     def scrub(self) -> None:
         """Empties the write-ahead log, where deleted text would otherwise linger."""
         for each in self.on_scrub:
             each()
-        with self._writing:
+        with self._checkpointing, self._writing:
             self.rows(text("PRAGMA wal_checkpoint(TRUNCATE)"))
 
     def close(self) -> None:
