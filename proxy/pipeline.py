@@ -91,6 +91,7 @@ class Pipeline:
     async def _answer(self, call: Call, progress: Progress, due: float) -> AsyncGenerator[Part, None]:
         stages = self._stages
         if not (progress.answer or call.report.degraded) and stages.needs_vector(call, progress):
+            self._threads.storage.offer(stages.read_ahead, progress)
             for stage in (stages.embed, stages.semantic, stages.recall):
                 if not (progress.answer or call.report.degraded):
                     if stage == stages.recall and self._wants_plan(call, progress):

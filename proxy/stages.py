@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from cache_policies.cache import AnswerCache, Made
 from cache_policies.entries import Ask, Bypass, Hit, Miss, Outcome
+from cache_policies.guards.reading import read
 from cache_policies.keys import checksum
 from cache_policies.masking import holds_secret
 from cache_policies.ports import Clock, Embedder, Vector
@@ -23,6 +24,8 @@ from proxy.backends.sql.traces import SqlTraces
 from proxy.call import Call
 from proxy.protocols.base import Answer, WireApi, dumps, loads
 from proxy.protocols.schemas import keeps_to
+
+READ_AHEAD = 300
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,13 @@ class Stages:
     def embed(self, call: Call, progress: Progress) -> Progress:
         """Once, for both the cache and the memory."""
         return replace(progress, vector=self.embedder.embed(progress.ask.question))
+
+    def read_ahead(self, progress: Progress) -> None:
+        """While the question is embedded, which needs no GIL. The later stages find the results cached."""
+        if len(question := progress.ask.question) <= READ_AHEAD:
+            telling(question)
+            if self.cache.wants_vector(progress.ask):
+                read(question)
 
     def semantic(self, call: Call, progress: Progress) -> Progress:
         ask, miss = progress.ask, progress.outcome

@@ -59,6 +59,11 @@ class Pool:
         self._queue.put((future, partial(function, *arguments)))
         return future
 
+    def offer(self, function: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
+        """For work that is only worth doing while the pool has nothing else."""
+        if min(self._busy_since) == math.inf:
+            self.later(function, *arguments)
+
     def close(self) -> None:
         """Drops what waits."""
         self._closed = True

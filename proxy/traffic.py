@@ -9,6 +9,8 @@ from proxy.threads import Arguments, T
 
 # So many seconds without work on a request are a lull: for work that holds the GIL, and for one embedding.
 LULL, GAP = 0.1, 0.005
+# Each look for one takes the GIL from a request.
+POLL = 0.025
 # Until there is one, work rests so many times as long as it ran, within a limit in seconds.
 REST, LONGEST_REST = 9, 3.0
 # For the requests. Two cores are often two threads of one, which no priority keeps from slowing each other.
@@ -48,7 +50,7 @@ class Traffic:
 
     def _after(self, lull: float, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         while (now := time.monotonic()) < self._rested[lull] and (self._working or now < self._worked + lull):
-            time.sleep(min(lull, self._rested[lull] - now))
+            time.sleep(min(max(lull, POLL), self._rested[lull] - now))
         try:
             return work(*arguments)
         finally:

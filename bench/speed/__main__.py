@@ -182,7 +182,11 @@ class Run:
             for text in () if warmed else plain:
                 await line.chat(text, user=USER)
             served = [each for each in plain if await _is_semantic(line, f"{each[:-1].lower()}, please?")]
-        return [f"{lead}{each[:-1].lower()}?" for lead in ("", "hi, ", "hey, ", "hello, ") for each in served]
+        return [
+            f"{lead}{each[:-1].lower()}?"
+            for lead in ("", "hi, ", "hey, ", "hello, ", "hi there, ", "ok, ")
+            for each in served
+        ]
 
     async def _misses(self, server: Server, work: Callable[[Line], Awaitable[object]] | None = None) -> Times:
         async def again() -> None:

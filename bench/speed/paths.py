@@ -11,7 +11,7 @@ from bench.speed.load import Line, Server, Timed
 
 Send = Callable[[Line], Awaitable[Timed]]
 REPEATED = "What did Caroline say about the support group?"
-ROUNDS = 5
+ROUNDS = 10
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ async def compare(count: int, paths: Mapping[str, tuple[Server, Send]]) -> dict[
                 replies = [await send(line) for _ in range(count // ROUNDS)]
             times[name].replies.extend(replies if turn else ())
             # For the work that each does behind its requests.
-            await asyncio.sleep(1.5)
+            await asyncio.sleep(0.7)
     return times
 
 

@@ -6,6 +6,7 @@ In doubt it finds a statement: that costs a cache hit at worst, while a missed o
 import re
 
 from cache_policies.language import COMMON, fold, sentences
+from cache_policies.recent import recent
 from graph_layer.extraction import LISTS
 from graph_layer.extraction.facts import claims
 from graph_layer.model import Telling
@@ -15,6 +16,7 @@ LONGEST_OWN = 400
 LONGEST_READ = 20_000
 
 
+@recent
 def telling(text: str) -> Telling:
     if len(text) > LONGEST_READ:
         return Telling.SOMETHING
