@@ -67,7 +67,7 @@ class Run:
         with servers.portkey(self.upstream, self.options.peers) as portkey:
             for stream in (False, True):
                 sends = {"none": (self.upstream, forwarding(stream)), "peer": (portkey, forwarding(stream))}
-                times = await compare(2_000, sends | {"ours": (self.ours, forwarding(stream, **OFF))})
+                times = await compare(1_000, sends | {"ours": (self.ours, forwarding(stream, **OFF))})
                 ours, peer = (times[each].first - times["none"].first for each in ("ours", "peer"))
                 name = "To the first streamed byte" if stream else "Forwarding"
                 print(f"{name}: {ours:.2f} ms added; Portkey {peer:.2f} ms; {ours / peer:.2f} of it")
@@ -81,7 +81,7 @@ class Run:
         print(f"Semantic hit: {times.p50:.1f} ms, {times.p50 / embedding:.2f} embeddings; stock GPTCache {peer:.1f} ms")
         print(f"  {times.stages()}")
         rewordings = await self._rewordings(self.ours, cached_questions(self.options.data))
-        times = (await compare(250, {"ours": (self.ours, semantic_hit(iter(rewordings)))}))["ours"]
+        times = (await compare(50, {"ours": (self.ours, semantic_hit(iter(rewordings)))}))["ours"]
         print(
             f"  on a warmed entry, which is checked against the reader's memory: {times.p50:.1f} ms; {times.stages()}"
         )
@@ -135,7 +135,7 @@ class Run:
             ("semantic hit", {name: semantic_hit(rewordings[name]) for name in both}),
             ("full miss", {name: full_miss(iter(self.asked[-900:])) for name in both}),
         ):
-            small, big = (await compare(200, {name: (both[name], sends[name]) for name in both})).values()
+            small, big = (await compare(100, {name: (both[name], sends[name]) for name in both})).values()
             print(f"  {path}: {big.p50:.1f} ms, {big.p50 / small.p50:.2f} times; {big.stages()}")
         small_upkeep, big_upkeep = [await self._upkeep(server) for server in both.values()]
         print(f"  upkeep of a short conversation: {big_upkeep:.0f} ms, {big_upkeep / small_upkeep:.2f} times")
@@ -198,7 +198,7 @@ class Run:
         working = asyncio.create_task(again())
         await asyncio.sleep(2)
         async with server.line() as line:
-            times.replies.extend([await send(line) for _ in range(150)])
+            times.replies.extend([await send(line) for _ in range(100)])
         await working
         return times
 
