@@ -39,7 +39,8 @@ class MemoryGraph:
         usage = {key: node.usage for key, node in changes.present.items() if key not in self._pinned}
         removed = {*changes.removed, *(changes.present.keys() - usage.keys())}
         # A fact stands behind its message, and is used whenever that is.
-        uses = [*uses, *((fact.id, now) for key, now in uses for fact in self.facts_of(key))]
+        facts = {key: self.facts_of(key) for key in dict(uses)}
+        uses = [*uses, *((fact.id, now) for key, now in uses for fact in facts[key])]
         self.ledger.reserved = len(self._pinned)
         self.ledger.apply(Changes(changes.position, changes.whole, usage, removed), uses)
         self.position = changes.position

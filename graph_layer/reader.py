@@ -107,7 +107,7 @@ class MemoryReader:
 
     def replay(self, dialogue: Dialogue, with_blocks: bool) -> Replay:
         versions = {each.id: self._store.version(each.id) for each in dialogue.owners}
-        keys = places(dialogue) if with_blocks else {}
+        keys = places(dialogue) if with_blocks and len(dialogue.messages) > 1 else {}
         held = [held_at(dialogue, dialogue.follows)] if dialogue.follows else []
         stored = self._store.blocks(dialogue.owner.id, [*keys.values(), *held])
         blocks = {at: stored[key] for at, key in keys.items() if key in stored}

@@ -71,6 +71,17 @@ class Call:
         """Chosen early, because a stream's headers leave before its entry exists."""
         return uuid4().hex
 
+    @cached_property
+    def ask(self) -> Ask:
+        return ask_of(self)
+
+    def again(self, report: Report) -> "Call":
+        """For the very same request, with all that has been worked out of it."""
+        call = object.__new__(Call)
+        vars(call).update(vars(self), report=report)
+        vars(call).pop("entry_id", None)
+        return call
+
     def open_report(self, outcome: Outcome) -> None:
         report, prompt = self.report, self.prompt
         report.caller, report.model, report.question = self.caller, prompt.model, prompt.split.question

@@ -71,7 +71,7 @@ class Gate:
             report.seconds = report.seconds or report.ended - report.started
             # Probes, scrapers and an open dashboard would drown the rest.
             polls = scope["method"] == "GET" and report.status < 400 and not route.startswith("/v1")
-            report.log(scope["method"], for_the_log(scope), logging.DEBUG if polls else logging.INFO)
+            report.log(scope["method"], for_the_log(scope["raw_path"]), logging.DEBUG if polls else logging.INFO)
 
     async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, started = scope["state"]["headers"], False

@@ -1,6 +1,7 @@
 """Which hosts the proxy answers as, and which web pages may use it."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.middleware.cors import CORSMiddleware
@@ -45,6 +46,7 @@ def with_cors(app: ASGIApp) -> ASGIApp:
     )
 
 
+@lru_cache(256)
 def _host(text: str) -> str:
     """Of a URL, of a host with or without a port, or of a bare IPv6 address."""
     if "://" not in text:

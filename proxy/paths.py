@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import quote, unquote
 
 from starlette.types import Scope
@@ -31,10 +32,15 @@ class Address:
 
 
 def address_of(scope: Scope) -> Address | None:
-    if not (path := _PATH.fullmatch(scope["raw_path"].decode("latin-1"))):
+    return _address(scope["raw_path"], scope["query_string"])
+
+
+@lru_cache(256)
+def _address(raw_path: bytes, query: bytes) -> Address | None:
+    if not (path := _PATH.fullmatch(raw_path.decode("latin-1"))):
         return None
     profile, user = (path[name] and unquote(path[name], errors="backslashreplace") for name in ("profile", "user"))
-    return Address(profile, user, "/" + path["route"].lstrip("/"), scope["query_string"].decode("latin-1"))
+    return Address(profile, user, "/" + path["route"].lstrip("/"), query.decode("latin-1"))
 
 
 def route_label(scope: Scope) -> str:
@@ -44,6 +50,7 @@ def route_label(scope: Scope) -> str:
     return "/api" if scope["path"].startswith("/api/") else "other"
 
 
-def for_the_log(scope: Scope) -> str:
+@lru_cache(256)
+def for_the_log(raw_path: bytes) -> str:
     """The path without the user's name."""
-    return quote(_USER.sub(r"\1-", scope["raw_path"].decode("latin-1"))[:200], safe="/%")
+    return quote(_USER.sub(r"\1-", raw_path.decode("latin-1"))[:200], safe="/%")

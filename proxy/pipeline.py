@@ -10,7 +10,7 @@ from cache_policies.entries import NOT_FOUND, Bypass, Miss
 from graph_layer.blocks import estimate_tokens
 from graph_layer.reader import sought
 from graph_layer.short_term.window import Limit, ShortTerm, Window
-from proxy.call import Call, ask_of
+from proxy.call import Call
 from proxy.credentials import Credentials
 from proxy.delegations import Delegations
 from proxy.delivery import Head, Part, as_follower, as_leader, from_cache
@@ -65,7 +65,7 @@ class Pipeline:
             bypass = Bypass("key-refused")
         if self._delegations.delegated(call) and call.memory.reason in ("chat", "wrapped", "continuation"):
             call = replace(call, memory=call.memory.off("task"))
-        progress = Progress(ask_of(call), bypass or NOT_FOUND)
+        progress = Progress(call.ask, bypass or NOT_FOUND)
         call.open_report(progress.outcome)
         due = self._due()
         if self._reflector:

@@ -158,7 +158,9 @@ class Report:
         if self.memory:
             words.append(f"memory={fields['memory']}({self.memories})")
         fields |= {"method": method, "path": path, "status": self.status, "milliseconds": took}
-        log.log(level, " ".join(filter(None, (*words, f"id={self.id}", self.problem))), extra={"fields": fields})
+        line = " ".join(filter(None, (*words, f"id={self.id}", self.problem)))
+        # `log.log` would walk the stack to find this line.
+        log.handle(log.makeRecord(log.name, level, __file__, 0, line, (), None, extra={"fields": fields}))
 
     def word(self, status: int) -> str | None:
         match self.outcome:

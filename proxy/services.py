@@ -138,8 +138,9 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
                     snapshots.save(owner, graph)
 
         def load(owner: str) -> None:
+            index.load(owner)
             with graphs.open(owner):
-                index.load(owner)
+                pass
 
         at_exit(save_graphs)
         at_exit(graphs.settle)

@@ -1,7 +1,7 @@
 """Every setting, with its default. `config.yaml` explains each, and a test holds it to this file."""
 
 import ipaddress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -20,6 +20,7 @@ from proxy.controls import MemoryMode, Profile
 OPENAI = "https://api.openai.com/v1"
 
 
+@lru_cache(256)
 def is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback

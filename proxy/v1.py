@@ -6,10 +6,11 @@ from collections.abc import AsyncGenerator, AsyncIterator, Coroutine
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from urllib.parse import unquote
 
+from cachetools import LRUCache
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
-from cache_policies.entries import Bypass
+from cache_policies.entries import Bypass, Hit
 from proxy.blobs import embeddings, media
 from proxy.blobs.cache import not_cached
 from proxy.blobs.reading import Body, make_order, read_json, read_media
@@ -25,6 +26,7 @@ from proxy.services import Services
 from proxy.upstreams.base import Headers, Outbound, Reply
 
 WATCHED_AFTER = 0.02
+MOST_KEPT, LONGEST_KEPT = 1_000, 16_384
 
 
 class V1:
@@ -32,6 +34,8 @@ class V1:
 
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._hits: LRUCache[object, Call] = LRUCache(MOST_KEPT)
+        """What has hit is likely to come again, byte for byte. It is looked up afresh, but need not be read again."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         services, request = self._services, Request(scope, receive)
@@ -42,10 +46,7 @@ class V1:
         tenant = services.identity.tenant(request.state.headers)
         endpoint = address.endpoint if request.method == "POST" and is_readable(request) else ""
         if wire := WIRE_APIS.get(endpoint):
-            raw = await read_body(request)
-            call = make_call(services, wire, request, raw, tenant, address.user, address.target, address.profile)
-            parts = services.pipeline.run(call, bypass_of(call.prompt, services.settings))
-            await _until_client_leaves(_respond(parts, send), receive)
+            await self._converse(request, send, tenant, address, wire)
         elif endpoint == embeddings.ROUTE:
             body = await asyncio.to_thread(read_json, await read_body(request))
             order = make_order(services, request, address, tenant, body)
@@ -55,6 +56,19 @@ class V1:
         else:
             request.state.report.outcome = Bypass("route")
             await self._pass_through(request, send, tenant, address.target, request.stream())
+
+    async def _converse(self, request: Request, send: Send, tenant: str, address: Address, wire: WireApi) -> None:
+        services, raw, report = self._services, await read_body(request), request.state.report
+        key = (tenant, address, raw, *request.state.headers.items()) if len(raw) <= LONGEST_KEPT else None
+        if known := self._hits.get(key):
+            call = known.again(report)
+        else:
+            call = make_call(services, wire, request, raw, tenant, address.user, address.target, address.profile)
+        services.credentials.expect(tenant, call.upstream is services.upstreams.anthropic)
+        parts = services.pipeline.run(call, bypass_of(call.prompt, services.settings))
+        await _until_client_leaves(_respond(parts, send), request.receive)
+        if key and not known and isinstance(report.outcome, Hit):
+            self._hits[key] = call
 
     async def _media(self, request: Request, send: Send, tenant: str, address: Address) -> None:
         services, chunks = self._services, request.stream()
@@ -124,7 +138,6 @@ def make_call(
     prompt = wire.parse(body)
     caller = services.identity.caller(tenant, user, headers, prompt.identity)
     upstream = services.upstreams.of(prompt.model, wire.route)
-    services.credentials.expect(tenant, upstream is services.upstreams.anthropic)
     return Call(
         wire=wire,
         prompt=prompt,

@@ -2,7 +2,7 @@
 
 import heapq
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 
@@ -20,7 +20,7 @@ class Usage:
     """Where several share a capacity, none can be pushed below half of an equal share."""
 
     def used(self, now: float) -> "Usage":
-        return replace(self, used_at=now, uses=self.uses + 1)
+        return Usage(self.created_at, now, self.uses + 1, self.importance, self.holder)
 
 
 @runtime_checkable

@@ -207,3 +207,15 @@ def test_a_refreshed_entry_does_not_take_on_the_age_of_the_one_it_replaced(proxy
     proxy.services.stages.cache.capacity.settle()
     again = proxy.chat(QUESTION, cache={"s-maxage": 60})
     assert (again.cache, again.headers.get("Age")) == ("hit", "0")
+
+
+def test_a_request_that_keeps_hitting_is_still_checked_each_time(proxy, upstream):
+    assert [proxy.chat("What is my cat called?").cache for _ in range(3)] == ["miss", "hit", "hit"]
+    assert proxy.chat("What is my cat called?", headers={"X-Memo-User": "another"}).cache == "miss"
+    entries = set()
+    for name in ("Miso", "Tofu"):
+        proxy.remember(f"My cat is called {name}.")
+        miss, hit = (proxy.chat("What is my cat called?") for _ in range(2))
+        assert (miss.cache, hit.cache, hit.text) == ("miss", "hit", miss.text) and name in upstream.last.prompt
+        entries.add(hit.headers["X-Memo-Cache-Entry"])
+    assert len(entries) == 2

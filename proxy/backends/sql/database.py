@@ -219,7 +219,7 @@ def _configure(connection: Any, _: object) -> None:
 
 
 def _cursor(connection: Connection) -> DBAPICursor:
-    return connection.connection.cursor()
+    return connection.connection.dbapi_connection.cursor()  # type: ignore[union-attr]
 
 
 @cache

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import ColumnElement, Row, bindparam, func, or_, select
@@ -20,6 +21,7 @@ from proxy.backends.sql.schema import entries, vectors, verdicts
 from proxy.backends.sql.vectors import SqlVectors, from_bytes
 
 _FIELDS = [field.name for field in fields(Entry) if field.name in entries.c]
+_VALUES = attrgetter(*_FIELDS)
 _WITH_VECTOR = select(entries, vectors.c.vector).outerjoin(vectors, vectors.c.item == entries.c.id)
 _BY_KEY = Prepared(_WITH_VECTOR.where(entries.c.key == bindparam("key")))
 _BY_ID = Prepared(_WITH_VECTOR.where(entries.c.id == bindparam("id")))
@@ -136,6 +138,6 @@ def _where(tenant: str, equal: Mapping[str, str | None]) -> list[ColumnElement[b
 def _entry(rows: Sequence[Row[Any]]) -> Entry | None:
     if not rows:
         return None
-    row = rows[0]._asdict()
-    vector = None if row["vector"] is None else from_bytes(row["vector"])
-    return Entry(**{name: row[name] for name in _FIELDS}, created_at=row["stored_at"], vector=vector)
+    row = rows[0]
+    vector = None if row.vector is None else from_bytes(row.vector)
+    return Entry(**dict(zip(_FIELDS, _VALUES(row), strict=True)), created_at=row.stored_at, vector=vector)

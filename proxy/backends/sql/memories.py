@@ -232,6 +232,8 @@ class SqlMemories:
         self.db.run_in(_UNDELETE, tombstones.c.text_digest, digests, owner=owner)
 
     def blocks(self, owner: str, keys: Collection[str]) -> dict[str, Block]:
+        if not keys:
+            return {}
         rows = self.db.rows_in(_BLOCKS, blocks.c.id, keys)
         return {
             row.id: Block(row.text, tuple(json.loads(row.memories)), row.conversation)
