@@ -5,6 +5,7 @@ from collections import deque
 
 from cache_policies.entries import EntryStore
 from cache_policies.eviction import Ledger, PolicyFactory
+from cache_policies.eviction.ledger import AMPLE
 
 
 class Capacity:
@@ -26,9 +27,9 @@ class Capacity:
         self._hits.append((key, now))
 
     def make_room(self) -> None:
-        """After an entry was added. While there is room for it, the next `settle` is soon enough."""
+        """After an entry was added. While there is ample room, the next `settle` is soon enough."""
         self._added += 1
-        if self._position is None or self._added > self._ledger.room:
+        if self._position is None or self._ledger.room - self._added < AMPLE:
             self.settle()
 
     def settle(self) -> None:

@@ -213,8 +213,8 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             Chore("Pruning the change log", 60, lambda: change_log.prune(db)),
         ]
         embedding = [Chore("Embedding", 0.1, lambda: embed_waiting(vectors, embed_all))]
-        indexing = [Chore("Updating the vector index", 5, lambda: traffic.behind(milvus.follow))]
-        syncing = [Chore("Moving the log into the database", 0.5, db.checkpoint)]
+        indexing = [Chore("Updating the vector index", 5, lambda: traffic.behind(milvus.follow), time.monotonic() + 5)]
+        syncing = [Chore("Moving the log into the database", 0.5, db.checkpoint, time.monotonic() + 0.5)]
         crews = {
             "sync": syncing,
             "housekeeping": housekeeping,

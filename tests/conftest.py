@@ -10,19 +10,13 @@ from tests.command_line import Commands
 from tests.harness import Clock, Proxy
 from tests.upstream import ScriptedUpstream
 
-# Each takes many seconds: it imports LiteLLM, builds the wheel, loads more models or sends hundreds of requests.
-SLOW = (
-    "litellm",
-    "listed_model",
-    "test_the_wheel",
-    "text_models",
-    "optional_models",
-    "no_orphans",
-    "test_examples",
-    "test_signals",
-    "test_doctor",
-    "properties/",
-)
+# Each takes many seconds: it imports LiteLLM, starts processes, loads more models, waits out a deadline or sends
+# hundreds of requests.
+SLOW = """
+    litellm listed_model test_the_wheel text_models optional_models no_orphans test_examples test_doctor test_signals
+    tests/properties test_store_faults test_limits fifty_turns test_the_demo test_importing_turns test_calibrate
+    rank_alike test_the_call_is_bounded
+""".split()  # noqa: SIM905
 
 
 def pytest_itemcollected(item):

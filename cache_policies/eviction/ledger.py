@@ -6,6 +6,9 @@ from collections.abc import Iterable, Mapping
 from cache_policies.eviction.policy import EvictionPolicy, Usage
 from cache_policies.ports import Changes
 
+# With so much room, a keeper may catch up at leisure.
+AMPLE = 1_000
+
 
 class Ledger:
     """Does no I/O. Its keeper deletes `doomed` from the store, and writes `unsaved` to it."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from cache_policies.eviction import Usage
+from cache_policies.eviction.ledger import AMPLE
 from cache_policies.ports import Clock, VectorIndex
 from graph_layer.evolution import duplicates, inference, summaries, topics
 from graph_layer.evolution.facts import Facts, claims_of
@@ -30,7 +31,6 @@ SUMMARY_IMPORTANCE = 4.0
 URGENT = -1
 # Summarising what is about to go makes a few more go, which may need summarising too.
 ROUNDS = 3
-AMPLE = 1_000
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,7 @@ def test_a_path_just_used_is_easier_for_a_while(proxy, clock):
     sisters(proxy)
     proxy.chat(BRIDGED, memory={"strategy": "bfs"})
     proxy.services.observer.save()
+    proxy.services.observer.traces.reinforce()
     scores = []
     for _ in range(3):
         scores.append(walked(proxy))
