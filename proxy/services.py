@@ -1,9 +1,7 @@
 """Builds the proxy's parts from its settings, and takes them down again."""
 
 import logging
-import math
 import random
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -20,7 +18,6 @@ from graph_layer.evolution.editing import Editor
 from graph_layer.evolution.facts import Facts
 from graph_layer.evolution.forgetting import Forgetting
 from graph_layer.evolution.upkeep import Upkeep
-from graph_layer.extraction.facts import compile_rules
 from graph_layer.graphs import Graphs
 from graph_layer.importer import EmbedAll, Importer
 from graph_layer.reader import MemoryReader, Options
@@ -33,7 +30,6 @@ from proxy.backends.embedders import load_embedder
 from proxy.backends.matrices import TieredIndex
 from proxy.backends.milvus import MilvusIndex
 from proxy.backends.snapshots import Snapshots
-from proxy.backends.sql import change_log
 from proxy.backends.sql.blobs import SqlBlobs
 from proxy.backends.sql.catalogue import Catalogue
 from proxy.backends.sql.credentials import SqlCredentials
@@ -45,6 +41,7 @@ from proxy.backends.sql.traces import SqlTraces
 from proxy.backends.sql.vectors import SqlVectors
 from proxy.backends.text_models import load_entities, load_ranker, load_reranker
 from proxy.blobs.cache import BlobCache
+from proxy.chores import chores
 from proxy.credentials import Credentials
 from proxy.identity import Identity
 from proxy.judge import Judge
@@ -65,13 +62,10 @@ from proxy.upstreams.asking import Asker
 from proxy.upstreams.choice import Upstreams
 from proxy.upstreams.direct import DirectUpstream
 from proxy.upstreams.litellm import LiteLlmUpstream
-from proxy.worker import Chore, Worker, embed_waiting
+from proxy.worker import Worker
 
 log = logging.getLogger("memoproxy")
 
-# A conversation that has rested this long is long gone from the provider's prompt cache.
-BLOCK_LIFETIME = 30 * 86_400
-VERDICT_LIFETIME = 30 * 86_400
 PRELOADED = 10
 
 
@@ -116,10 +110,8 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         db = Database(folder.database)
         at_exit(db.close)
         router = LiteLlmUpstream(settings) if settings.model_list else None
-        named = settings.embedder
-        embedder = embedder or load_embedder(
-            named.model, named.cache_dir, router, named.provider, min(named.threads, cores())
-        )
+        named, width = settings.embedder, min(settings.embedder.threads, cores())
+        embedder = embedder or load_embedder(named.model, named.cache_dir, router, named.provider, width)
         model = f"{embedder.name}/{embedder.dimension}"
 
         vectors = SqlVectors(db)
@@ -183,50 +175,10 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         def embed_all(texts: Iterable[str]) -> list[Vector]:
             return threads.importing.map(lambda text: traffic.beside(embedder.embed, text), texts)
 
-        def forget() -> None:
-            for owner in catalogue.everyone() if forgetting.active else ():
-                upkeep.forget(owner)
-
         loading = Loading(graphs.loaded, load, threads.loading, patience)
         loading.start(snapshots.owners()[:PRELOADED])
         short_term = ShortTerm(Vectors(embedder.embed, lambda work: threads.background.later(traffic.behind, work)))
-        evolving = [
-            Chore("Compiling the rules", math.inf, compile_rules, due=time.monotonic() + 1),
-            Chore("Upkeep", 0.25, lambda: traffic.behind(upkeep.step)),
-            Chore("Learning from the recalls", 1, lambda: traffic.behind(traces.reinforce, 4)),
-            Chore("Pruning the faded edges", 3600, lambda: memories.prune(clock())),
-            Chore("Forgetting", 3600, forget),
-            Chore("Saving the memories' recalls", 1, graphs.settle),
-        ]
-        kept = settings.observability
-        housekeeping = [
-            Chore("Saving the traces", 1, observer.save),
-            Chore("Removing old traces", 60, lambda: traces.store.remove(clock() - kept.trace_ttl, kept.max_traces)),
-            Chore("Saving what keys on trial have stored", 1, credentials.settle),
-            Chore("Removing old tallies", 3600, tallies.expire),
-            Chore("Saving the entries' hits", 1, capacity.settle),
-            Chore("Removing expired entries", 60, lambda: entries.remove_expired(clock())),
-            Chore("Saving the blobs' hits", 1, blobs.settle),
-            Chore("Removing expired blobs", 60, blobs.trim),
-            Chore("Removing old blocks", 3600, lambda: memories.remove_blocks(clock() - BLOCK_LIFETIME)),
-            Chore("Removing old verdicts", 3600, lambda: entries.remove_verdicts(clock() - VERDICT_LIFETIME)),
-            Chore("Pruning the change log", 60, lambda: change_log.prune(db)),
-        ]
-        embedding = [Chore("Embedding", 0.1, lambda: embed_waiting(vectors, embed_all))]
-        indexing = [Chore("Updating the vector index", 5, lambda: traffic.behind(milvus.follow), time.monotonic() + 5)]
-        syncing = [Chore("Moving the log into the database", 0.5, db.checkpoint, time.monotonic() + 0.5)]
-        crews = {
-            "sync": syncing,
-            "housekeeping": housekeeping,
-            "queue": embedding,
-            "upkeep": evolving,
-            "index": indexing,
-        }
-        for worker in (Worker(*each) for each in crews.items()):
-            worker.start()
-            at_exit(worker.stop)
-
-        yield Services(
+        services = Services(
             settings=settings,
             via=via,
             identity=Identity(settings, db.secret, folder.operator_key, clock, Aliases(db)),
@@ -263,6 +215,10 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             vectors=vectors,
             milvus=milvus,
         )
+        for worker in (Worker(*each) for each in chores(services).items()):
+            worker.start()
+            at_exit(worker.stop)
+        yield services
 
 
 def make_decider(settings: CacheSettings, embedder: Embedder) -> Decider:

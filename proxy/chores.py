@@ -1,0 +1,53 @@
+"""What runs behind the requests, and how often. Each list has a thread, so that a slow one holds up no other."""
+
+import math
+import time
+from typing import TYPE_CHECKING
+
+from graph_layer.extraction.facts import compile_rules
+from proxy.backends.sql import change_log
+from proxy.worker import Chore, embed_waiting
+
+if TYPE_CHECKING:
+    from proxy.services import Services
+
+# A conversation that has rested this long is long gone from the provider's prompt cache.
+BLOCK_LIFETIME = 30 * 86_400
+VERDICT_LIFETIME = 30 * 86_400
+
+
+def chores(services: "Services") -> dict[str, list[Chore]]:
+    stages, upkeep, observer, behind = services.stages, services.upkeep, services.observer, services.traffic.behind
+    memories, entries, blobs, db = services.memories, services.entries, services.blobs.store, services.memories.db
+    clock, kept, now = stages.clock, services.settings.observability, time.monotonic()
+
+    def forget() -> None:
+        for owner in services.catalogue.everyone() if upkeep.forgetting.active else ():
+            upkeep.forget(owner)
+
+    return {
+        "sync": [Chore("Moving the log into the database", 0.5, db.checkpoint, due=now + 0.5)],
+        "queue": [Chore("Embedding", 0.1, lambda: embed_waiting(services.vectors, services.embed_all))],
+        "index": [Chore("Updating the vector index", 5, lambda: behind(services.milvus.follow), due=now + 5)],
+        "upkeep": [
+            Chore("Compiling the rules", math.inf, compile_rules, due=now + 1),
+            Chore("Upkeep", 0.25, lambda: behind(upkeep.step)),
+            Chore("Learning from the recalls", 1, lambda: behind(observer.traces.reinforce, 4)),
+            Chore("Pruning the faded edges", 3600, lambda: memories.prune(clock())),
+            Chore("Forgetting", 3600, forget),
+            Chore("Saving the memories' recalls", 1, stages.graphs.settle),
+        ],
+        "housekeeping": [
+            Chore("Saving the traces", 1, observer.save),
+            Chore("Removing old traces", 60, lambda: stages.traces.remove(clock() - kept.trace_ttl, kept.max_traces)),
+            Chore("Saving what keys on trial have stored", 1, services.credentials.settle),
+            Chore("Removing old tallies", 3600, observer.tallies.expire),
+            Chore("Saving the entries' hits", 1, stages.cache.capacity.settle),
+            Chore("Removing expired entries", 60, lambda: entries.remove_expired(clock())),
+            Chore("Saving the blobs' hits", 1, blobs.settle),
+            Chore("Removing expired blobs", 60, blobs.trim),
+            Chore("Removing old blocks", 3600, lambda: memories.remove_blocks(clock() - BLOCK_LIFETIME)),
+            Chore("Removing old verdicts", 3600, lambda: entries.remove_verdicts(clock() - VERDICT_LIFETIME)),
+            Chore("Pruning the change log", 60, lambda: change_log.prune(db)),
+        ],
+    }
