@@ -42,6 +42,8 @@ class Snapshots:
                 return None
             with (self._folder / owner).open("rb") as file:
                 graph: MemoryGraph = pickle.load(file)
+            # Counts of use are not in the change log, so a second reading would undo those made after the first.
+            (self._folder / owner).unlink(missing_ok=True)
         except FileNotFoundError:
             return None
         except Exception as error:

@@ -145,8 +145,9 @@ class Owners(RuleBasedStateMachine):
     @rule(ram_mb=st.sampled_from([64, 0]))
     def restart(self, ram_mb):
         self.stores_agree()
-        self.proxy.start(**self.settings, storage={"ram_mb": ram_mb})
+        self.proxy.stop()
         self.seen["saved graphs"] += len([*self.proxy.data_dir.glob("graphs/*")])
+        self.proxy.start(**self.settings, storage={"ram_mb": ram_mb})
 
     @rule()
     def stores_agree(self):

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from proxy import services
 from proxy.backends import snapshots
 from proxy.backends.sql.memories import SqlMemories
 from tests.harness import eventually
@@ -28,10 +29,12 @@ def saved(stopped, monkeypatch):
 
 
 def test_a_saved_graph_is_caught_up_and_not_made_again(stopped, saved, monkeypatch):
+    content = saved.read_bytes()
     before = stopped.start().search("Name of cat?")
     monkeypatch.setattr(snapshots, "SMALLEST", 1_000)
     stopped.remember("My dog is called Rex.")
     stopped.stop()
+    saved.write_bytes(content)
     positions, since = [], SqlMemories.nodes_since
     monkeypatch.setattr(SqlMemories, "nodes_since", lambda *given: positions.append(given[2]) or since(*given))
     assert stopped.start().search("Name of cat?")[0] == before[0]
@@ -39,7 +42,22 @@ def test_a_saved_graph_is_caught_up_and_not_made_again(stopped, saved, monkeypat
     assert positions and None not in positions
 
 
-def test_a_deletion_removes_the_saved_graphs(stopped, saved):
+def test_a_saved_graph_does_not_undo_later_counts_of_use(stopped, saved, monkeypatch):
+    def uses():
+        with stopped.graph() as graph:
+            return {key: usage.uses for key, usage in graph.ledger._usage.items()}
+
+    # As in a crash, the graph is not saved again.
+    monkeypatch.setattr(snapshots, "SMALLEST", 1_000)
+    assert stopped.start().chat("What is my cat called?").memories
+    stopped.consolidate()
+    counted = uses()
+    stopped.start()
+    assert any(counted.values()) and all(uses()[key] >= count for key, count in counted.items())
+
+
+def test_a_deletion_removes_the_saved_graphs(stopped, saved, monkeypatch):
+    monkeypatch.setattr(services, "PRELOADED", 0)
     stopped.start().forget(CAT)
     assert b"Miso" not in stopped.bytes_on_disk()
     stopped.search("cat")
