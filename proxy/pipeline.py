@@ -199,7 +199,7 @@ class Pipeline:
                     progress = stage(call, progress)
                 else:
                     async with asyncio.timeout_at(due):
-                        if call.memory.reads and name in ("exact", "semantic", "recall"):
+                        if call.memory.reads and name in ("exact", "semantic", "recall", "trim"):
                             await self._loading.wait([each.id for each in call.dialogue.owners])
                         progress = await run(stage, call, progress, *more)
         except Exception as error:

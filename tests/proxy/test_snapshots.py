@@ -2,13 +2,15 @@
 
 import pickle
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from proxy import services
 from proxy.backends import snapshots
 from proxy.backends.sql.memories import SqlMemories
-from tests.harness import eventually
+from tests.harness import assistant, eventually, user
 
 CAT, CAR = "My cat is called Miso.", "My car is a Volvo."
 
@@ -85,6 +87,11 @@ def test_a_graph_that_is_slow_to_load_holds_up_no_other_user(stopped, upstream, 
     try:
         proxy = stopped.start(server={"deadline": 0.5})
         assert proxy.chat("Name of cat?").headers["X-Memo-Degraded"]
+        # Trimming a history reads the graph too.
+        history = [each(f"Step {number}. " * 100) for number in range(8) for each in (user, assistant)]
+        trimmed = partial(proxy.chat, memory={"context_tokens": 1_500})
+        with ThreadPoolExecutor(10) as pool:
+            assert all(pool.map(trimmed, ([*history, user(f"And {number}?")] for number in range(10))))
         eventually(lambda: proxy.chat("Hi", user="another").cache == "hit")
     finally:
         loaded.set()
