@@ -25,10 +25,14 @@ def recent(function: Callable[..., T]) -> Callable[..., T]:
             pass
         # Threads may race here, which costs at most a result's being worked out again.
         value = found if (found := old.get(arguments)) is not None else function(*arguments)
-        if (size := size + sum(len(each) for each in arguments if isinstance(each, str)) + ENTRY) > CHARACTERS:
+        if (size := size + _characters(arguments) + ENTRY) > CHARACTERS:
             young, old, size = {}, young, 0
         else:
             young[arguments] = value
         return value
 
     return kept
+
+
+def _characters(value: object) -> int:
+    return len(value) if isinstance(value, str) else sum(map(_characters, value)) if isinstance(value, tuple) else 0
