@@ -22,6 +22,7 @@ from proxy.errors import RequestError, invalid
 from proxy.paths import Address, address_of
 from proxy.protocols.base import WireApi, dumps
 from proxy.protocols.registry import WIRE_APIS
+from proxy.report import Report
 from proxy.services import Services
 from proxy.upstreams.base import Headers, Outbound, Reply
 
@@ -68,7 +69,8 @@ class V1:
         parts = services.pipeline.run(call, bypass_of(call.prompt, services.settings))
         await _until_client_leaves(_respond(parts, send), request.receive)
         if key and not known and isinstance(report.outcome, Hit):
-            self._hits[key] = call
+            # Its own report holds the entry, which may be of any size.
+            self._hits[key] = call.again(Report())
 
     async def _media(self, request: Request, send: Send, tenant: str, address: Address) -> None:
         services, chunks = self._services, request.stream()
