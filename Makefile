@@ -6,6 +6,9 @@ INSTALL := $(BIN)/python $(PIP_INSTALL)
 CLIENTS := tests/clients
 PEERS ?= .peers
 
+# Or each test worker would compile the same files again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run demo test test-slow test-clients test-browser peers lint lock vendor clean
 
 run: $(VENV)/.run  ## Start the proxy. Pass flags as ARGS="--upstream http://127.0.0.1:11434/v1".
@@ -16,10 +19,10 @@ demo: $(VENV)/.run  ## Show the cache and the memory at work. Needs no key.
 
 # The tests spend half their time waiting for servers to stop.
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "not slow" $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "not slow" --ignore tests/properties $(ARGS)
 
 test-slow: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 2 -m slow $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m slow $(ARGS)
 
 test-clients: $(VENV)/.dev $(CLIENTS)/.venv/.installed $(CLIENTS)/node_modules/.installed  ## Needs Node and npm.
 	$(BIN)/pytest --numprocesses 2 $(CLIENTS) $(ARGS)
@@ -66,7 +69,7 @@ $(VENV)/.run: requirements/run.txt pyproject.toml
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.run requirements/dev.txt
-	$(INSTALL) --require-hashes -r requirements/dev.txt
+	$(INSTALL) --require-hashes --no-compile -r requirements/dev.txt
 	@touch $@
 
 $(CLIENTS)/.venv/.installed: requirements/clients.txt

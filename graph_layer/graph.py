@@ -195,7 +195,9 @@ class MemoryGraph:
             conversation["number"] = self._conversations = self._conversations + 1
         self.table.conversation[row] = conversation["number"]
         if memory.kind != "document":
-            self.table.speaker[row] = self.speakers.setdefault(memory.name, len(self.speakers))
+            if memory.name not in self.speakers:
+                self.speakers[memory.name] = max(self.speakers.values()) + 1
+            self.table.speaker[row] = self.speakers[memory.name]
         if memory.is_statement and (found := causes(memory.text[:OPENING])):
             self.causes[row] = found
 
@@ -207,7 +209,10 @@ class MemoryGraph:
         if not self._by_text[memory.text]:
             del self._by_text[memory.text]
         self.causes.pop(row, None)
+        speaker = self.table.speaker[row]
         self.table.remove(row)
+        if speaker and speaker not in self.table.speaker:
+            del self.speakers[memory.name]
 
     def _terms(self, memory: Memory) -> Counter[str]:
         """An entity is a term too, so that its synonyms meet. A speaker's name is matched apart."""

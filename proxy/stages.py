@@ -83,7 +83,7 @@ class Stages:
             return replace(progress, next=self.exact)
         if isinstance(outcome, Hit) and self._says_more(call, outcome):
             return replace(progress, outcome=outcome, next=self.repeat)
-        return self.repeat(call, progress, outcome)
+        return self.repeat(call, progress, outcome, writes=False)
 
     def exact(self, call: Call, progress: Progress) -> Progress:
         return self.repeat(call, progress, self.cache.exact(progress.ask))
@@ -185,7 +185,7 @@ class Stages:
             self.upkeep.make_room(call.dialogue.owner)
         return replace(progress, stored=stored, basis=basis)
 
-    def repeat(self, call: Call, progress: Progress, found: Outcome | None = None) -> Progress:
+    def repeat(self, call: Call, progress: Progress, found: Outcome | None = None, writes: bool = True) -> Progress:
         """A hit strengthens the exchange that it repeats, and records the user's words if they are new."""
         if not isinstance(hit := found or progress.outcome, Hit):
             return replace(progress, outcome=hit)
@@ -195,7 +195,7 @@ class Stages:
             dialogue, basis = call.dialogue, _own_basis(call, hit)
             call.report.injected = basis.injected
             self.graphs.strengthen(dialogue.owner.id, basis.own, self.clock())
-            if self._says_more(call, hit):
+            if writes and self._says_more(call, hit):
                 with self.transaction():
                     renewed = self.writer.record_repeat(dialogue, answer.messages[0], progress.vector, basis)
                     if progress.ask.owns(hit.entry):

@@ -97,3 +97,11 @@ def test_a_graph_that_is_slow_to_load_holds_up_no_other_user(stopped, upstream, 
         loaded.set()
     eventually(lambda: proxy.chat("What is my cat called?").memories)
     assert "Miso" in upstream.last.prompt
+
+
+def test_a_saved_graph_has_no_name_of_a_speaker_whose_words_were_deleted(stopped, saved):
+    stopped.start().remember({"role": "user", "name": "Zebedee", "content": "Hello there."})
+    stopped.forget("Hello there.")
+    stopped.search("cat")
+    stopped.stop()
+    assert saved.exists() and b"zebedee" not in stopped.bytes_on_disk().lower()

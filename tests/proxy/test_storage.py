@@ -88,6 +88,7 @@ def test_ram_and_milvus_rank_alike(stopped):
 def test_the_vector_index_is_rebuilt_from_sql(stopped, tmp_path, damage):
     proxy, folder = stopped.start(storage={"ram_mb": 0}), stopped.data_dir / "milvus"
     proxy.chat("Hi")
+    proxy.services.milvus.follow()
     proxy.stop()
     shutil.copytree(folder, tmp_path / "earlier")
     proxy.start(storage={"ram_mb": 0}).chat(QUESTION)
