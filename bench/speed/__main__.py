@@ -4,7 +4,7 @@ import argparse
 import asyncio
 import re
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count, cycle
@@ -34,6 +34,7 @@ from bench.speed.upstream import LONG, SLOW, SLOW_FRAMES
 
 OFF = {"cache": {"mode": "off"}, "memory": {"mode": "off"}}
 UNCACHED = {"cache": {"no-cache": True, "no-store": True}}
+UNKEPT = {"cache": {"no-store": True}, "memory": {"mode": "read-only"}}
 STREAMS = 500
 
 
@@ -61,7 +62,7 @@ class Run:
         ours, peer = times["ours"].p50, times["peer"].p50
         print(f"Exact hit: {ours:.2f} ms; LiteLLM's hit {peer:.2f} ms, {peer / ours:.1f} times as long")
         ours, peer = await per_second(self.ours, exact_hit), await per_second(self.litellm, litellm_hit)
-        print(f"At 32 clients: {ours:.0f} a second; LiteLLM {peer:.0f}, {ours / peer:.1f} times fewer")
+        print(f"At 32 clients: {ours:.0f} a second; LiteLLM {peer:.0f}, a ratio of {ours / peer:.1f}")
 
     async def forwarding(self) -> None:
         with servers.portkey(self.upstream, self.options.peers) as portkey:
@@ -80,11 +81,6 @@ class Run:
         peer = stock.lookup(cached_questions(self.options.data), rewordings[:250])
         print(f"Semantic hit: {times.p50:.1f} ms, {times.p50 / embedding:.2f} embeddings; stock GPTCache {peer:.1f} ms")
         print(f"  {times.stages()}")
-        rewordings = await self._rewordings(self.ours, cached_questions(self.options.data))
-        times = (await compare(50, {"ours": (self.ours, semantic_hit(iter(rewordings)))}))["ours"]
-        print(
-            f"  on a warmed entry, which is checked against the reader's memory: {times.p50:.1f} ms; {times.stages()}"
-        )
 
     async def misses(self) -> None:
         await _settle(self.ours)
@@ -154,7 +150,7 @@ class Run:
         await dashboard.explore(self.ours, self.asked[:5])
 
     async def soak(self) -> None:
-        """With the cache and the memory on. Each stream takes ten seconds, and its client then starts another."""
+        """Each takes ten seconds, and its client then starts another. Nothing is stored, so any growth is a leak."""
         await _settle(self.ours)
         started, outcomes, sizes = time.monotonic(), list[str](), list[int]()
 
@@ -163,7 +159,7 @@ class Run:
             async with self.ours.line() as line:
                 while time.monotonic() - started < self.options.soak:
                     text = f"What is {len(outcomes)} times {number}?"
-                    reply = await line.chat(text, user=f"user-{number}", stream=True, max_tokens=SLOW)
+                    reply = await line.chat(text, user=f"user-{number}", stream=True, max_tokens=SLOW, **UNKEPT)
                     assert reply.body.count(b'" and"') == SLOW_FRAMES and reply.body.endswith(b"[DONE]\n\n")
                     outcomes.append(reply.headers.get("x-memo-degraded", ""))
 
@@ -174,12 +170,12 @@ class Run:
         degraded = sum(map(bool, outcomes))
         print(f"{STREAMS} slow streams: {len(outcomes)} whole, none dropped, {degraded} degraded; MB {sizes}")
 
-    async def _rewordings(self, server: Server, warmed: Sequence[str] = ()) -> list[str]:
+    async def _rewordings(self, server: Server) -> list[str]:
         """Each is new to the proxy when it is timed. Another wording has shown that its question's answer is served."""
-        texts = warmed or [each["text"] for each in rows(self.options.data / "prompts", "prompts")]
+        texts = [each["text"] for each in rows(self.options.data / "prompts", "prompts")]
         plain = [each for each in texts if re.fullmatch(r"(?:What|Who|Why|How) [\w ]{10,70}\?", each)][:150]
         async with server.line() as line:
-            for text in () if warmed else plain:
+            for text in plain:
                 await line.chat(text, user=USER)
             served = [each for each in plain if await _is_semantic(line, f"{each[:-1].lower()}, please?")]
         return [
