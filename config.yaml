@@ -53,7 +53,7 @@ embedder:
   model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
   # ONNX Runtime's execution provider for the embedder, such as CUDAExecutionProvider with onnxruntime-gpu.
   provider: CPUExecutionProvider
-  # The cores that one text may use while no other is being embedded. On a busy host, 1 is better.
+  # The cores that a question may use while nothing else is being embedded. On a busy host, 1 is better.
   threads: 2
   # Where converted models are kept. The default is the platform's cache folder.
   # cache_dir: ~/.cache/memoproxy/models

@@ -38,6 +38,8 @@ def main() -> None:
                     client.chat(text)
             _cost(client, observer)
             _fill(observer, [each.args[0] for each in follow.call_args_list], parser.parse_args().requests)
+            # The first connection has been idle for too long.
+            client = Client(client.address)
             for route in (
                 *(f"stats?period={each}" for each in ("hour", "day", "week", "month")),
                 "tenants",

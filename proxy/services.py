@@ -177,7 +177,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
 
         loading = Loading(graphs.loaded, load, threads.loading, patience)
         loading.start(snapshots.owners()[:PRELOADED])
-        short_term = ShortTerm(Vectors(embedder.embed, lambda work: threads.background.later(traffic.beside, work)))
+        short_term = ShortTerm(Vectors(embedder.embed, lambda work: threads.background.later(traffic.behind, work)))
         services = Services(
             settings=settings,
             via=via,

@@ -24,6 +24,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+def is_nice() -> bool:
+    """Whether this thread is a nice pool's."""
+    return getattr(threading.current_thread(), "nice", False)
+
+
 class Pool:
     """Its threads are daemons. Those of a `ThreadPoolExecutor` would keep the process from ending if one hung."""
 
@@ -75,6 +80,7 @@ class Pool:
             thread.join(max(until - time.monotonic(), 0))
 
     def _work(self, number: int, nice: bool) -> None:
+        vars(threading.current_thread())["nice"] = nice
         # Only on Linux is that a thread's own.
         if nice and sys.platform == "linux":
             with suppress(OSError):
@@ -101,7 +107,7 @@ class Threads:
         self.embedding = Pool("embedding", max(cores(), 2), patience)
         self.importing = Pool("importing", cores(), nice=True)
         self.loading = Pool("loading", 4)
-        self.background = Pool("background", 1)
+        self.background = Pool("background", 1, nice=True)
 
     def close(self) -> None:
         """Gives what is running a little time, such as a commit that is late."""

@@ -11,6 +11,8 @@ import onnxruntime
 from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
+from proxy.threads import is_nice
+
 # No token is this long, so text past window * this is never read, and need not be tokenised.
 LONGEST_TOKEN = 32
 CPU = "CPUExecutionProvider"
@@ -39,7 +41,7 @@ class Encoder:
             raise ValueError(f"its config.json describes {found.value}, not {kind.value}")
         self._session = _session(folder, provider, 1)
         self._alone = _session(folder, provider, threads) if threads > 1 and provider == CPU else self._session
-        """For a text that has the model to itself."""
+        """For a request's text, when it has the model to itself."""
         self._running: set[int] = set()
         self._inputs = [declared.name for declared in self._session.get_inputs()]
         self._longest = window * LONGEST_TOKEN
@@ -58,7 +60,7 @@ class Encoder:
             "attention_mask": encoding.attention_mask,
             "token_type_ids": encoding.type_ids,
         }
-        session = self._session if self._running else self._alone
+        session = self._session if self._running or is_nice() else self._alone
         self._running.add(thread := threading.get_ident())
         try:
             outputs = session.run(None, {name: np.array([given[name]], np.int64) for name in self._inputs})
