@@ -8,6 +8,7 @@ from sqlalchemy import create_engine
 
 from graph_layer.model import Owner
 from graph_layer.passages import MOST, spans
+from proxy.threads import is_nice
 from tests.harness import assistant, eventually, user
 
 FILLER = "The quarterly figures were discussed at length, and the budget was approved. " * 20
@@ -48,9 +49,7 @@ def test_no_answer_is_served_while_a_statements_passages_wait(proxy, embedder, m
     proxy.chat("Name a river")
     proxy.wait_for_queue()
     free, embed = threading.Event(), embedder.embed
-    monkeypatch.setattr(
-        embedder, "embed", lambda text: (threading.current_thread().name != "queue" or free.wait()) and embed(text)
-    )
+    monkeypatch.setattr(embedder, "embed", lambda text: (not is_nice() or free.wait()) and embed(text))
     try:
         proxy.chat(LONG)
         assert proxy.chat("Name a river").detail == "memory-changed"
