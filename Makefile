@@ -46,7 +46,8 @@ lint: $(VENV)/.dev
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 lock: $(VENV)/.dev
 	$(LOCK) $(ARGS) pyproject.toml --group build -o requirements/run.txt
-	$(LOCK) $(ARGS) --group dev -c requirements/run.txt -o requirements/dev.txt
+	$(LOCK) $(ARGS) --group cluster -c requirements/run.txt -o requirements/cluster.txt
+	$(LOCK) $(ARGS) --group dev -c requirements/run.txt -c requirements/cluster.txt -o requirements/dev.txt
 	$(LOCK) $(ARGS) --group clients -o requirements/clients.txt
 
 # Takes a package, its version, its published file and its licence.
@@ -68,8 +69,8 @@ $(VENV)/.run: requirements/run.txt pyproject.toml
 	$(INSTALL) --no-deps --no-build-isolation --editable .
 	@touch $@
 
-$(VENV)/.dev: $(VENV)/.run requirements/dev.txt
-	$(INSTALL) --require-hashes --no-compile -r requirements/dev.txt
+$(VENV)/.dev: $(VENV)/.run requirements/cluster.txt requirements/dev.txt
+	$(INSTALL) --require-hashes --no-compile -r requirements/cluster.txt -r requirements/dev.txt
 	@touch $@
 
 $(CLIENTS)/.venv/.installed: requirements/clients.txt
