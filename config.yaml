@@ -133,6 +133,11 @@ memory:
 storage:
   # The default is the platform's data folder.
   # data_dir: ~/.local/share/memoproxy
+  # With both of these, any number of replicas share the data, and none uses data_dir. They need the extra cluster.
+  # Such as postgresql://user:password@host:5432/memoproxy. The default is SQLite, in data_dir.
+  database_url: null
+  # Such as http://user:password@host:19530. The default is Milvus Lite, in data_dir.
+  milvus_uri: null
   # RAM for vectors. At 0, every search goes to Milvus.
   ram_mb: 1024
 

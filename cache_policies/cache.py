@@ -44,8 +44,9 @@ class AnswerCache:
     def wants_vector(self, ask: Ask) -> bool:
         return ask.rewordable and self.rules.mode_of(ask) == "semantic"
 
-    def exact(self, ask: Ask) -> Hit | Miss:
-        found = filter(None, (self.store.by_key(ask.key(scope)) for scope in ask.scopes))
+    def exact(self, ask: Ask, by_key: Callable[[str], Entry | None] | None = None) -> Hit | Miss:
+        """`by_key` stands in for the store's, where the entries have been read already."""
+        found = filter(None, map(by_key or self.store.by_key, map(ask.key, ask.scopes)))
         outcome = self._serve(ask, ([(entry, None)] for entry in found if self._visible(ask, entry)), NOT_FOUND)
         if outcome is NOT_FOUND and ask.controls.no_cache:
             return Miss(Difference("no-cache"))

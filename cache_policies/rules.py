@@ -1,6 +1,7 @@
 """What is worth caching, and for how long."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from cachetools import TTLCache
@@ -48,13 +49,18 @@ def _about_conversation(question: str) -> bool:
     return len(question) <= LONGEST_QUESTION and COMMON.pattern("about_conversation").search(fold(question)) is not None
 
 
+Swap = Callable[[tuple[str, str], str, float], tuple[str, float] | None]
+"""Takes a tenant and user, with the key and the time of their latest request. Gives those of the one before."""
+
+
 class Regenerations:
     """Chat UIs regenerate an answer by sending the same request again, with nothing to mark it."""
 
-    def __init__(self, window: float, clock: Clock) -> None:
+    def __init__(self, window: float, clock: Clock, swap: Swap | None = None) -> None:
         self._window = window
         self._clock = clock
-        self._latest: TTLCache[tuple[str, str | None], tuple[str, float]]
+        self._swap = swap or self._swap_in_ram
+        self._latest: TTLCache[tuple[str, str], tuple[str, float]]
         self._latest = TTLCache(100_000, max(window, LONGEST_WINDOW), clock)
         self._lock = threading.Lock()
 
@@ -64,7 +70,10 @@ class Regenerations:
         if not window or ask.user is None:
             return False
         key, now = ask.key(ask.scope), self._clock()
-        with self._lock:
-            earlier, then = self._latest.get((ask.tenant, ask.user), ("", now))
-            self._latest[ask.tenant, ask.user] = key, now
+        earlier, then = self._swap((ask.tenant, ask.user), key, now) or ("", now)
         return earlier == key and now - then < window
+
+    def _swap_in_ram(self, asker: tuple[str, str], key: str, now: float) -> tuple[str, float] | None:
+        with self._lock:
+            earlier, self._latest[asker] = self._latest.get(asker), (key, now)
+        return earlier

@@ -17,7 +17,7 @@ from graph_layer.retrieval.found import Found
 from graph_layer.retrieval.planning import Planned, with_context
 from graph_layer.retrieval.query import Query
 from graph_layer.retriever import Retriever
-from graph_layer.store import MemoryStore
+from graph_layer.store import MemoryStore, Versions
 
 # All of a conversation's blocks together take at most this many budgets.
 BUDGETS_PER_CONVERSATION = 5
@@ -88,6 +88,19 @@ def _seen(dialogue: Dialogue, replay: Replay, kept: Sequence[int], withheld: Col
     return _Seen(ids, [dialogue.messages[at].text for at in kept])
 
 
+def block_keys(dialogue: Dialogue, with_blocks: bool) -> tuple[dict[int, str], list[str]]:
+    """Where the blocks would be: those of earlier turns, by message, and that of a history which the provider holds."""
+    keys = places(dialogue) if with_blocks and len(dialogue.messages) > 1 else {}
+    return keys, [held_at(dialogue, dialogue.follows)] if dialogue.follows else []
+
+
+def replay_of(store: Versions, dialogue: Dialogue, keys: dict[int, str], held: list[str]) -> Replay:
+    versions = {each.id: store.version(each.id) for each in dialogue.owners}
+    stored = store.blocks(dialogue.owner.id, [*keys.values(), *held])
+    blocks = {at: stored[key] for at, key in keys.items() if key in stored}
+    return Replay(versions, blocks, tuple(stored), next(map(stored.get, held), None))
+
+
 def sought(dialogue: Dialogue) -> tuple[str, str]:
     """The new message's question, and that with whatever context it needs."""
     assert dialogue.asked is not None
@@ -104,14 +117,6 @@ class MemoryReader:
         self._retriever = retriever
         self._clock = clock
         self._options = options
-
-    def replay(self, dialogue: Dialogue, with_blocks: bool) -> Replay:
-        versions = {each.id: self._store.version(each.id) for each in dialogue.owners}
-        keys = places(dialogue) if with_blocks and len(dialogue.messages) > 1 else {}
-        held = [held_at(dialogue, dialogue.follows)] if dialogue.follows else []
-        stored = self._store.blocks(dialogue.owner.id, [*keys.values(), *held])
-        blocks = {at: stored[key] for at, key in keys.items() if key in stored}
-        return Replay(versions, blocks, tuple(stored), next(map(stored.get, held), None))
 
     def recall(self, dialogue: Dialogue, replay: Replay, vector: Vector, wanted: Wanted) -> Recall:
         """A block of the memories that bear on the new message, and are new to the conversation."""

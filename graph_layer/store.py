@@ -18,8 +18,11 @@ class Jobs(Protocol):
 
     def add(self, owner: str, kind: str, ids: Collection[str], due: float) -> None: ...
 
-    def next_due(self, kind: str, now: float) -> Owner | None:
-        """Whose turn it is."""
+    def due(self, kind: str, now: float) -> list[Owner]:
+        """The first few whose turn it is."""
+
+    def lease(self, kind: str, among: Sequence[Owner]) -> AbstractContextManager[Owner | None]:
+        """The first of them whose work of this kind nobody else is doing. Within it, nobody else will."""
 
     def waiting(
         self, owner: str, kind: str, most: int | None = None, among: Collection[str] | None = None
@@ -32,14 +35,20 @@ class Jobs(Protocol):
         """Puts work that has failed behind the rest."""
 
 
-class MemoryStore(Protocol):
+class Versions(Protocol):
+    """As much of the store as a replay needs."""
+
+    def version(self, owner: str) -> int: ...
+
+    def blocks(self, owner: str, keys: Collection[str]) -> dict[str, Block]: ...
+
+
+class MemoryStore(Versions, Protocol):
     @property
     def jobs(self) -> Jobs: ...
 
     def transaction(self, owner: Owner) -> AbstractContextManager[object]:
         """Makes the calls within it one, and keeps this owner's other writers out. It may be nested."""
-
-    def version(self, owner: str) -> int: ...
 
     def raise_version(self, owner: str) -> int: ...
 
@@ -109,8 +118,6 @@ class MemoryStore(Protocol):
         """Those of the texts that were deleted on request, and must not be learned again."""
 
     def undelete(self, owner: str, texts: Collection[str]) -> None: ...
-
-    def blocks(self, owner: str, keys: Collection[str]) -> dict[str, Block]: ...
 
     def put_block(self, owner: str, key: str, block: Block | None, now: float) -> None: ...
 

@@ -169,11 +169,8 @@ class MemoryWriter:
 
     def knows(self, dialogue: Dialogue) -> bool:
         """Whether the user's new message is stored already."""
-        said = [] if dialogue.asked is None else [dialogue.messages[dialogue.asked]]
-        return all(
-            self._store.by_identity(dialogue.owner.id, identity_of(replace(each, text=_own_words(each))))
-            for each in said
-        )
+        identity = new_identity(dialogue)
+        return identity is None or self._store.by_identity(dialogue.owner.id, identity) is not None
 
     def record_repeat(self, dialogue: Dialogue, answer: Message, vector: Vector | None, basis: Basis) -> Basis:
         """For an answer from the cache: stores the user's words if they are new, as part of its basis."""
@@ -298,6 +295,14 @@ def _unanswered(dialogue: Dialogue) -> list[int]:
 
 def identity_of(message: Message, question: str | None = None) -> str:
     return digest([message.role, message.name, message.text, message.created_at, question])
+
+
+def new_identity(dialogue: Dialogue) -> str | None:
+    """Of the user's new message."""
+    if dialogue.asked is None:
+        return None
+    said = dialogue.messages[dialogue.asked]
+    return identity_of(replace(said, text=_own_words(said)))
 
 
 def _conversation(dialogue: Dialogue, answer: Message, held: Block | None = None) -> str:

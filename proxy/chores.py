@@ -4,8 +4,9 @@ import math
 import time
 from typing import TYPE_CHECKING
 
+from cache_policies.controls import LONGEST_WINDOW
 from graph_layer.extraction.facts import compile_rules
-from proxy.backends.sql import change_log
+from proxy.backends.sql import change_log, latest
 from proxy.worker import Chore, embed_waiting
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ def chores(services: "Services") -> dict[str, list[Chore]]:
     stages, upkeep, observer, behind = services.stages, services.upkeep, services.observer, services.traffic.behind
     memories, entries, blobs, db = services.memories, services.entries, services.blobs.store, services.memories.db
     clock, kept, now = stages.clock, services.settings.observability, time.monotonic()
+    traces = observer.traces.store
 
     def forget() -> None:
         for owner in services.catalogue.everyone() if upkeep.forgetting.active else ():
@@ -39,7 +41,7 @@ def chores(services: "Services") -> dict[str, list[Chore]]:
         ],
         "housekeeping": [
             Chore("Saving the traces", 1, observer.save),
-            Chore("Removing old traces", 60, lambda: stages.traces.remove(clock() - kept.trace_ttl, kept.max_traces)),
+            Chore("Removing old traces", 60, lambda: traces.remove(clock() - kept.trace_ttl, kept.max_traces)),
             Chore("Saving what keys on trial have stored", 1, services.credentials.settle),
             Chore("Removing old tallies", 3600, observer.tallies.expire),
             Chore("Saving the entries' hits", 1, stages.cache.capacity.settle),
@@ -48,6 +50,7 @@ def chores(services: "Services") -> dict[str, list[Chore]]:
             Chore("Removing expired blobs", 60, blobs.trim),
             Chore("Removing old blocks", 3600, lambda: memories.remove_blocks(clock() - BLOCK_LIFETIME)),
             Chore("Removing old verdicts", 3600, lambda: entries.remove_verdicts(clock() - VERDICT_LIFETIME)),
+            Chore("Removing old requests", 3600, lambda: latest.remove(db, clock() - LONGEST_WINDOW)),
             Chore("Pruning the change log", 60, lambda: change_log.prune(db)),
         ],
     }

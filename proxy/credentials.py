@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 
 from cachetools import LRUCache
 
@@ -27,10 +28,14 @@ PROVEN = "proven:"
 LEAST_CHARGE = 4_096
 
 
+def rows_of(tenant: str) -> list[str]:
+    return [tenant, PROVEN + tenant, AT_ANTHROPIC + tenant]
+
+
 class Credentials:
     def __init__(self, store: SqlCredentials, clock: Clock, trial_bytes: float = math.inf) -> None:
         self._trial_bytes = trial_bytes
-        self._spent = self._saved = store.spent()
+        self._spent, self._unsaved = store.spent(), 0
         self._store = store
         self._clock = clock
         self._known = store.load()
@@ -55,8 +60,8 @@ class Credentials:
         """Whether something may be stored for this key. All keys on trial draw on one allowance."""
         if PROVEN + tenant in self._known:
             return True
-        if fits := (spent := self._spent + max(size, LEAST_CHARGE)) <= self._trial_bytes:
-            self._spent = spent
+        if fits := self._spent + self._unsaved + (charge := max(size, LEAST_CHARGE)) <= self._trial_bytes:
+            self._unsaved += charge
         return fits
 
     def charge(self, tenant: str, size: int = 0) -> None:
@@ -65,9 +70,14 @@ class Credentials:
             raise RequestError(403, "unproven_key", message, "Authorization")
 
     def settle(self) -> None:
-        if (spent := self._spent) != self._saved:
-            self._store.set_spent(spent)
-            self._saved = spent
+        if unsaved := self._unsaved:
+            self._spent = self._store.spend(unsaved)
+            self._unsaved -= unsaved
+
+    def learn(self, standings: Mapping[str, Standing]) -> None:
+        """From the other replicas. What this one has yet to save stays."""
+        for name, standing in standings.items():
+            self._known[name] = max(standing, self._known.get(name, standing))
 
     async def observe(self, tenant: str, status: int, proves: bool = True) -> None:
         """Takes note of the upstream's status for a request with this tenant's key."""
@@ -75,6 +85,11 @@ class Credentials:
             await self._save(PROVEN + tenant, Standing(self._clock(), refused=False))
         if 200 <= status < 300 and self._bound_for_anthropic.get(tenant) and AT_ANTHROPIC + tenant not in self._known:
             await self._save(AT_ANTHROPIC + tenant, Standing(self._clock(), refused=False))
+        if status == 401 and self._store.shared:
+            with suppress(Exception):
+                async with asyncio.timeout(1):
+                    stored = await asyncio.to_thread(self._store.get, tenant)
+                    self.learn({tenant: stored} if stored else {})
         known = self._known.get(tenant)
         # A key that was never accepted has nothing to lose, and gets no row.
         if status == 401 and known and not known.refused:

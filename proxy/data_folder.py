@@ -16,7 +16,6 @@ DATABASE, MILVUS, OPERATOR_KEY = "memoproxy.db", "milvus", "operator.key"
 @dataclass(frozen=True)
 class DataFolder:
     database: Path
-    milvus: Path
     operator_key: str
 
 
@@ -43,8 +42,12 @@ def claim(path: Path) -> Iterator[DataFolder]:
                 if not private.exists():
                     private.touch(mode=0o600)
             if not (path / OPERATOR_KEY).read_text().strip():
-                (path / OPERATOR_KEY).write_text(f"mp-operator-{secrets.token_urlsafe(32)}\n")
-        yield DataFolder(path / DATABASE, path / MILVUS, operator_key(path))
+                (path / OPERATOR_KEY).write_text(f"{new_operator_key()}\n")
+        yield DataFolder(path / DATABASE, operator_key(path))
+
+
+def new_operator_key() -> str:
+    return f"mp-operator-{secrets.token_urlsafe(32)}"
 
 
 def operator_key(path: Path) -> str:

@@ -1,5 +1,7 @@
 """The two ways in which the proxy says no."""
 
+from importlib.util import find_spec
+
 
 class StartupError(Exception):
     """A reason not to start, in one line that the operator can act on."""
@@ -17,6 +19,11 @@ class RequestError(Exception):
 
 def invalid(field: str | None, problem: str) -> RequestError:
     return RequestError(400, "invalid_request", f"{field}: {problem}" if field else problem, field)
+
+
+def require_cluster(setting: str, driver: str) -> None:
+    if not find_spec(driver):
+        raise StartupError(f"{setting} needs the extra cluster: pip install 'memoproxy[cluster]'")
 
 
 def one_line(error: BaseException) -> str:

@@ -69,13 +69,16 @@ class Identity:
             raise RequestError(401, "invalid_api_key", "Use one of the keys in auth.keys.", "Authorization")
         return self._tenants.get(hashed) or self._aliases.tenant(hashed)
 
+    def key_of(self, headers: Mapping[str, str]) -> str:
+        return self._hash(*_keys(headers))
+
     def move(self, tenant: str, key: str) -> str:
         """From now on this key opens the tenant, and the old one opens an empty tenant, whose id is returned."""
         return self._aliases.move(tenant, self._hash(key))
 
     def profile(self, in_path: str | None, headers: Mapping[str, str]) -> Profile:
         """The URL's, or else the key's."""
-        name = in_path or (self._keys_profiles.get(self._hash(*_keys(headers))) if self._keys_profiles else None)
+        name = in_path or (self._keys_profiles.get(self.key_of(headers)) if self._keys_profiles else None)
         if name and name not in self._profiles:
             raise invalid("/p/{profile}", f"there is no such profile; there are {', '.join(self._profiles)}")
         return self._profiles[name] if name else _NO_PROFILE

@@ -6,7 +6,7 @@ A client's key is never stored. Where the call needs it, work that was queued be
 import asyncio
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from cachetools import LRUCache
 
@@ -14,6 +14,7 @@ from graph_layer.evolution.reflection import Matter, Reflection, matter_of, take
 from graph_layer.evolution.upkeep import Upkeep
 from graph_layer.model import Owner
 from graph_layer.store import REFLECT
+from proxy.backends.sql.database import LEASE
 from proxy.backends.sql.jobs import SqlJobs
 from proxy.backends.sql.tallies import ALWAYS, SqlTallies
 from proxy.report import describe
@@ -37,6 +38,8 @@ class Reflector:
         self._needs_key = settings.forwards_client_keys and asker.upstreams.of(self._model) is asker.upstreams.direct
         self._keys: LRUCache[str, Mapping[str, str]] = LRUCache(MOST_KEYS)
         self._running: dict[Owner, asyncio.Task[None]] = {}
+        self._awaited: list[Owner] = []
+        """Their work is waited for even while another replica has it."""
 
     def lend(self, tenant: str, headers: Mapping[str, str]) -> None:
         """Takes note of a request's key, for that tenant's own work."""
@@ -57,10 +60,14 @@ class Reflector:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def drain(self, owner: Owner) -> None:
-        # One that is running may just have found the queue empty.
-        for _ in range(2):
-            if task := self._start(owner):
-                await asyncio.wait([task])
+        self._awaited.append(owner)
+        try:
+            # One that is running may just have found the queue empty.
+            for _ in range(2):
+                if task := self._start(owner):
+                    await asyncio.wait([task])
+        finally:
+            self._awaited.remove(owner)
 
     def _start(self, owner: Owner) -> asyncio.Task[None] | None:
         if owner not in self._running and (owner.tenant in self._keys or not self._needs_key):
@@ -70,14 +77,27 @@ class Reflector:
     async def _work(self, owner: Owner) -> None:
         """One call at a time, since each builds on the summaries that the last one left."""
         try:
-            while ids := await asyncio.to_thread(self._jobs.waiting, owner.id, REFLECT, 1):
-                matter = await asyncio.to_thread(matter_of, self._upkeep, owner, ids[0])
-                outcome = await self._ask(matter) if matter else None
-                await asyncio.to_thread(self._finish, owner, ids, matter, outcome)
+            while await self._step(owner):
+                pass
         except Exception as error:
             log.warning("Reflecting failed: %s", describe(error))
         finally:
             del self._running[owner]
+
+    async def _step(self, owner: Owner) -> bool:
+        """Says whether there may be more to do here."""
+        stack, lease = ExitStack(), self._jobs.lease(REFLECT, [owner], self._timeout + LEASE)
+        try:
+            if not await asyncio.to_thread(stack.enter_context, lease):
+                await asyncio.sleep(EVERY if owner in self._awaited else 0)
+                return owner in self._awaited
+            if ids := await asyncio.to_thread(self._jobs.waiting, owner.id, REFLECT, 1):
+                matter = await asyncio.to_thread(matter_of, self._upkeep, owner, ids[0])
+                outcome = await self._ask(matter) if matter else None
+                await asyncio.to_thread(self._finish, owner, ids, matter, outcome)
+            return bool(ids)
+        finally:
+            await asyncio.to_thread(stack.close)
 
     async def _ask(self, matter: Matter) -> Reflection | str:
         """Or which of the `OUTCOMES` it was instead."""

@@ -1,11 +1,9 @@
 """Lets a new key stand for an old one's tenant. No row is rewritten, since all their ids derive from the tenant's."""
 
-import json
 import secrets
 
 from proxy.backends.sql.database import Database
-
-NOTE = "aliases"
+from proxy.backends.sql.schema import aliases
 
 
 class Aliases:
@@ -13,17 +11,22 @@ class Aliases:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._tenants: dict[str, str] = json.loads(db.note(NOTE) or "{}")
+        self._tenants: dict[str, str] = dict(db.rows(aliases.select()))
 
     def tenant(self, hashed: str) -> str:
         return self._tenants.get(hashed, hashed)
 
+    def learn(self, hashed: str, tenant: str) -> None:
+        """Of a rotation on another replica."""
+        self._tenants[hashed] = tenant
+
     def move(self, tenant: str, hashed: str) -> str:
         """Gives the tenant to this key alone. The key that had it gets an empty tenant, whose id is returned."""
         with self._db.write():
-            known, empty = json.loads(self._db.note(NOTE) or "{}"), secrets.token_hex(16)
+            known, empty = dict(self._db.rows(aliases.select())), secrets.token_hex(16)
             former = [key for key, each in ({tenant: tenant} | known).items() if each == tenant]
-            moved = known | dict.fromkeys(former, empty) | {hashed: tenant}
-            self._db.set_note(NOTE, json.dumps(moved))
-        self._tenants = moved
+            moved = dict.fromkeys(former, empty) | {hashed: tenant}
+            self._db.run_in(aliases.delete(), aliases.c.key, moved)
+            self._db.insert(aliases, [{"key": key, "tenant": each} for key, each in moved.items()])
+        self._tenants = known | moved
         return empty

@@ -16,6 +16,7 @@ from starlette.types import ASGIApp
 
 from proxy import data_folder
 from proxy.app import create_app
+from proxy.backends.sql.postgres import name_of
 from proxy.errors import StartupError
 from proxy.services import open_services
 from proxy.settings import Settings
@@ -35,7 +36,8 @@ def serve(settings: Settings) -> None:
         open_services(settings, time.time) as services,
     ):
         server = _server(create_app(services))
-        data_folder.announce(settings.storage.data_dir, url_of(listener))
+        if settings.storage.uses_folder:
+            data_folder.announce(settings.storage.data_dir, url_of(listener))
         print(banner(settings, url_of(listener), services.identity.sign_in_link(url_of(listener))), flush=True)
         # What was loaded stays, and a full collection would spend a fifth of a second on it.
         gc.freeze()
@@ -76,6 +78,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 def banner(settings: Settings, url: str, sign_in: str) -> str:
+    storage = settings.storage
     routed = ", ".join(dict.fromkeys(each.model_name for each in settings.model_list))
     nameless = "have no memory (memory.default_user)"
     if user := settings.default_user:
@@ -87,7 +90,7 @@ def banner(settings: Settings, url: str, sign_in: str) -> str:
         f"  export OPENAI_BASE_URL={url}/v1",
         "",
         f"  Upstream   {settings.upstream.base_url}" + (f", and LiteLLM for {routed}" if routed else ""),
-        f"  Data       {settings.storage.data_dir}",
+        f"  Data       {name_of(shared.get_secret_value()) if (shared := storage.database_url) else storage.data_dir}",
         f"  Memory     requests that name no user {nameless}",
         f"  Dashboard  {sign_in}",
     ]

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from cache_policies.cache import AnswerCache
 from cache_policies.capacity import Capacity
@@ -25,15 +26,15 @@ from graph_layer.retriever import Retriever
 from graph_layer.short_term.steps import Vectors
 from graph_layer.short_term.window import ShortTerm
 from graph_layer.writer import MemoryWriter
-from proxy import data_folder, plugins
+from proxy import plugins
 from proxy.backends.embedders import load_embedder
 from proxy.backends.matrices import TieredIndex
-from proxy.backends.milvus import MilvusIndex
+from proxy.backends.milvus import Milvus
 from proxy.backends.snapshots import Snapshots
+from proxy.backends.sql import latest
 from proxy.backends.sql.blobs import SqlBlobs
 from proxy.backends.sql.catalogue import Catalogue
 from proxy.backends.sql.credentials import SqlCredentials
-from proxy.backends.sql.database import Database
 from proxy.backends.sql.entries import SqlEntries
 from proxy.backends.sql.memories import SqlMemories
 from proxy.backends.sql.tallies import SqlTallies
@@ -43,6 +44,8 @@ from proxy.backends.text_models import load_entities, load_ranker, load_reranker
 from proxy.blobs.cache import BlobCache
 from proxy.chores import chores
 from proxy.credentials import Credentials
+from proxy.delegations import Delegations
+from proxy.forwarding import Forwarder
 from proxy.identity import Identity
 from proxy.judge import Judge
 from proxy.loading import Loading
@@ -52,10 +55,13 @@ from proxy.observing.traces import Traces
 from proxy.pipeline import Pipeline
 from proxy.planner import Planner
 from proxy.reflector import Reflector
+from proxy.replica import Replica
 from proxy.report import describe
 from proxy.rotation import Aliases
+from proxy.runner import Runner
 from proxy.settings import CacheSettings, Settings
 from proxy.stages import Stages
+from proxy.storage import open_database, open_milvus
 from proxy.threads import Threads, cores
 from proxy.traffic import Traffic
 from proxy.upstreams.asking import Asker
@@ -93,7 +99,8 @@ class Services:
     memories: SqlMemories
     catalogue: Catalogue
     vectors: SqlVectors
-    milvus: MilvusIndex
+    milvus: Milvus
+    replica: Replica | None
 
 
 @contextmanager
@@ -106,9 +113,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         def at_exit(close: Callable[[], object]) -> None:
             stack.callback(_quietly, close)
 
-        folder = stack.enter_context(data_folder.claim(settings.storage.data_dir))
-        db = Database(folder.database)
-        at_exit(db.close)
+        db, operator_key = stack.enter_context(open_database(settings.storage))
         router = LiteLlmUpstream(settings) if settings.model_list else None
         named, width = settings.embedder, min(settings.embedder.threads, cores())
         embedder = embedder or load_embedder(named.model, named.cache_dir, router, named.provider, width)
@@ -116,7 +121,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
 
         vectors = SqlVectors(db)
         vectors.adopt(model)
-        milvus = MilvusIndex(folder.milvus, vectors, model, embedder.dimension)
+        milvus = open_milvus(settings.storage, vectors, model, embedder.dimension)
         at_exit(milvus.close)
         index = TieredIndex(vectors, milvus, embedder.dimension, int(settings.storage.ram_mb * 2**20))
 
@@ -151,7 +156,9 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
 
         via = f"1.1 memoproxy-{digest('via', db.secret)[:12]}"
         upstreams = Upstreams(DirectUpstream(settings, via), router)
-        regenerations = Regenerations(settings.cache.regenerate_window, clock)
+        regenerations = Regenerations(
+            settings.cache.regenerate_window, clock, partial(latest.swap, db) if db.shared else None
+        )
         traces, tallies = (
             Traces(SqlTraces(db), memories, graphs, clock),
             Tallies(SqlTallies(db), settings.server.shadow, clock),
@@ -161,7 +168,6 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         observer = Observer(settings, traces, tallies, credentials, clock)
         at_exit(observer.close)
         asker = Asker(upstreams, observer.spend)
-        stages = Stages(cache, regenerations, reader, writer, graphs, upkeep, traces.store, embedder, db.write, clock)
         reflector = Reflector(settings, asker, upkeep, memories.jobs, tallies.store) if chosen.llm else None
         judge = Judge(settings.cache, asker, entries, clock, random.Random()) if settings.cache.judge else None
         planner = Planner(settings.memory, asker)
@@ -178,10 +184,33 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         loading = Loading(graphs.loaded, load, threads.loading, patience)
         loading.start(snapshots.owners()[:PRELOADED])
         short_term = ShortTerm(Vectors(embedder.embed, lambda work: threads.background.later(traffic.behind, work)))
+        identity = Identity(settings, db.secret, operator_key, clock, aliases := Aliases(db))
+        deadline = settings.server.deadline
+        replica = (
+            Replica(entries, vectors, identity, aliases, credentials, threads.storage, deadline) if db.shared else None
+        )
+        stages = Stages(
+            cache,
+            regenerations,
+            memories,
+            reader,
+            writer,
+            graphs,
+            upkeep,
+            short_term,
+            observer,
+            credentials,
+            replica,
+            embedder,
+            db.write,
+            clock,
+        )
+        runner, delegations = Runner(stages, threads, loading, traffic, deadline), Delegations(clock)
+        forwarder = Forwarder(stages, runner, delegations)
         services = Services(
             settings=settings,
             via=via,
-            identity=Identity(settings, db.secret, folder.operator_key, clock, Aliases(db)),
+            identity=identity,
             credentials=credentials,
             upstreams=upstreams,
             judge=judge,
@@ -189,19 +218,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             reflector=reflector,
             observer=observer,
             traffic=traffic,
-            pipeline=Pipeline(
-                stages,
-                threads,
-                credentials,
-                judge,
-                planner,
-                reflector,
-                observer,
-                short_term,
-                loading,
-                traffic,
-                settings.server.deadline,
-            ),
+            pipeline=Pipeline(stages, runner, delegations, forwarder, planner, judge, reflector),
             retriever=retriever,
             stages=stages,
             embed_all=embed_all,
@@ -214,6 +231,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             catalogue=catalogue,
             vectors=vectors,
             milvus=milvus,
+            replica=replica,
         )
         for worker in (Worker(*each) for each in chores(services).items()):
             worker.start()

@@ -1,6 +1,7 @@
 """Every setting, with its default. `config.yaml` explains each, and a test holds it to this file."""
 
 import ipaddress
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from importlib.resources import files
 from pathlib import Path
@@ -9,7 +10,16 @@ from urllib.parse import urlsplit
 
 import platformdirs
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from cache_policies.controls import CacheMode, Share
 from cache_policies.eviction import POLICIES
@@ -18,6 +28,10 @@ from proxy import plugins
 from proxy.controls import MemoryMode, Profile
 
 OPENAI = "https://api.openai.com/v1"
+SERVERS = {
+    "database_url": (("postgresql", "postgres"), "postgresql://user:password@host:5432/memoproxy"),
+    "milvus_uri": (("http", "https", "tcp"), "http://user:password@host:19530"),
+}
 
 
 @lru_cache(256)
@@ -183,7 +197,25 @@ class MemorySettings(Section):
 
 class StorageSettings(Section):
     data_dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path("memoproxy"))
+    database_url: SecretStr | None = None
+    milvus_uri: SecretStr | None = None
     ram_mb: float = Field(default=1_024, ge=0)
+
+    @field_validator("database_url", "milvus_uri")
+    @classmethod
+    def _server(cls, address: SecretStr | None, about: ValidationInfo) -> SecretStr | None:
+        schemes, example = SERVERS[str(about.field_name)]
+        if not address:
+            return None
+        with suppress(ValueError):
+            parts = urlsplit(given := address.get_secret_value().strip())
+            if parts.scheme.partition("+")[0] in schemes and "://" in given and parts.port != 0:
+                return SecretStr(given)
+        raise ValueError(f"should be like {example}, with any @, / or # in the password percent-encoded")
+
+    @property
+    def uses_folder(self) -> bool:
+        return not (self.database_url and self.milvus_uri)
 
 
 class Deployment(BaseModel):

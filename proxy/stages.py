@@ -1,8 +1,9 @@
-"""The blocking steps of a request. Each gives the progress so far, and all but `glance` run in a worker thread."""
+"""The blocking steps of a request. Each gives the progress so far, and `Runner` says where it runs."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from cache_policies.cache import AnswerCache, Made
 from cache_policies.entries import Ask, Bypass, Hit, Miss, Outcome
@@ -16,14 +17,17 @@ from graph_layer.evolution.upkeep import Upkeep
 from graph_layer.extraction.statements import telling
 from graph_layer.graphs import Graphs
 from graph_layer.model import Basis, Telling
-from graph_layer.reader import MemoryReader, Recall, Replay, Wanted
+from graph_layer.reader import MemoryReader, Recall, Replay, Wanted, block_keys, replay_of
 from graph_layer.retrieval.planning import Planned
-from graph_layer.short_term.window import Window
+from graph_layer.short_term.window import Limit, ShortTerm, Window
+from graph_layer.store import MemoryStore
 from graph_layer.writer import Exchange, MemoryWriter, Recorded
-from proxy.backends.sql.traces import SqlTraces
 from proxy.call import Call
+from proxy.credentials import Credentials
+from proxy.observing.observer import Observer
 from proxy.protocols.base import Answer, WireApi, dumps, loads
 from proxy.protocols.schemas import keeps_to
+from proxy.replica import Replica
 
 READ_AHEAD = 300
 
@@ -45,6 +49,12 @@ class Progress:
     next: "Callable[[Call, Progress], Progress] | None" = None
     """What `glance` has left for a worker thread."""
 
+    def blocks(self, call: Call) -> dict[int, str]:
+        """Of long-term memories, by message."""
+        blocks = {at: each.text for at, each in self.replay.blocks.items()}
+        new, asked = self.recall.block, call.prompt.asked
+        return blocks | ({asked: new.text} if new and asked is not None else {})
+
     @property
     def replaced_replies(self) -> list[str]:
         """A recorded reply goes with its entry: once that is stale or regenerated, it is not recalled."""
@@ -57,45 +67,59 @@ class Progress:
 class Stages:
     cache: AnswerCache
     regenerations: Regenerations
+    store: MemoryStore
     reader: MemoryReader
     writer: MemoryWriter
     graphs: Graphs
     upkeep: Upkeep
-    traces: SqlTraces
+    short_term: ShortTerm
+    observer: Observer
+    credentials: Credentials
+    replica: Replica | None
     embedder: Embedder
     transaction: Callable[[], AbstractContextManager[object]]
     clock: Clock
 
+    def retire(self, call: Call, progress: Progress) -> Progress:
+        """The answer that this request complains of."""
+        self.observer.save()
+        self.observer.traces.retire_rejected(call)
+        return progress
+
     def glance(self, call: Call, progress: Progress) -> Progress:
-        """As much of `exact` as waits for nothing: a few reads by key. The event loop may run it itself."""
-        progress = self._prepare(call, progress)
+        """As much of `exact` as waits for nothing: a few reads by key, which a replica makes in one statement."""
+        keys, held = block_keys(call.dialogue, call.memory.reads) if call.memory.mode != "off" else ({}, [])
+        seen = self.replica.glimpse(call, [*keys.values(), *held]) if self.replica else None
+        replay = replay_of(seen or self.store, call.dialogue, keys, held) if call.memory.mode != "off" else Replay()
+        progress = self._prepare(call, progress, replay)
         if isinstance(progress.outcome, Bypass):
             return progress
 
         def unchanged(basis: str, *_: object) -> str:
-            if Basis.load(basis).versions.items() - progress.replay.versions.items():
+            if Basis.load(basis).versions.items() - replay.versions.items():
                 raise _UnsettledError
             return basis
 
         try:
-            outcome = replace(self.cache, still_holds=unchanged).exact(progress.ask)
+            outcome = replace(self.cache, still_holds=unchanged).exact(progress.ask, seen.by_key if seen else None)
         except _UnsettledError:
             return replace(progress, next=self.exact)
-        if isinstance(outcome, Hit) and self._says_more(call, outcome):
+        if isinstance(outcome, Hit) and not (seen and seen.said) and self._says_more(call, outcome):
             return replace(progress, outcome=outcome, next=self.repeat)
         return self.repeat(call, progress, outcome, writes=False)
 
     def exact(self, call: Call, progress: Progress) -> Progress:
         return self.repeat(call, progress, self.cache.exact(progress.ask))
 
-    def _prepare(self, call: Call, progress: Progress) -> Progress:
-        ask, plan = progress.ask, call.memory
-        replay = Replay() if plan.mode == "off" else self.reader.replay(call.dialogue, plan.reads)
+    def _prepare(self, call: Call, progress: Progress, replay: Replay) -> Progress:
+        ask = progress.ask
         if replay.blocks:
             # The model reads them, so they could change the answer.
             scope = checksum([ask.scope, [(at, each.text) for at, each in replay.blocks.items()]])
             ask = replace(ask, scope=scope, shared_scope=None, fields={**ask.fields, "earlier blocks": scope[:8]})
         bypass = progress.outcome if isinstance(progress.outcome, Bypass) else self.cache.rules.bypass(ask)
+        if call.own_key and self.credentials.refused(ask.tenant):
+            bypass = Bypass("key-refused")
         if not bypass:
             if self.cache.processors.pre:
                 ask = replace(ask, question=self.cache.processors.question(ask.question))
@@ -132,6 +156,15 @@ class Stages:
         recall = self.reader.recall(call.dialogue, progress.replay, progress.vector, wanted)
         return replace(progress, recall=recall)
 
+    def trim(self, call: Call, progress: Progress) -> Progress:
+        plan, caller = call.memory, call.caller
+        lost = partial(self.reader.portrait_after, call.dialogue, progress.replay, budget=plan.budget)
+        limit = Limit(
+            plan.context_tokens, plan.context_mode, (caller.tenant, caller.user), lost if plan.reads else None
+        )
+        window = self.short_term.window(call.prompt.messages, progress.blocks(call), limit, progress.vector)
+        return replace(progress, window=window)
+
     def commit(self, call: Call, progress: Progress, answer: Answer) -> Progress:
         """The exchange's nodes, block, entry, provenance and queued work, in one transaction."""
         plan, miss, uses_memory = call.memory, progress.outcome, call.memory.mode != "off"
@@ -144,7 +177,8 @@ class Stages:
         stamped = progress.recall.basis.dump()
         current = self.reader.still_holds(stamped, progress.ask.question, progress.vector) is not None
         texts = (body, *(each.text for each in (*call.prompt.messages, *answer.messages)))
-        current = current and not self.traces.refuses(call.caller.tenant, self.traces.fingerprint(answer.said))
+        traces = self.observer.traces.store
+        current = current and not traces.refuses(call.caller.tenant, traces.fingerprint(answer.said))
         cacheable = cacheable and current and not any(map(holds_secret, texts))
         replaces = not call.controls.cache.no_store
         if uses_memory and plan.writes:

@@ -22,6 +22,7 @@ from proxy.errors import RequestError, invalid
 from proxy.paths import Address, address_of
 from proxy.protocols.base import WireApi, dumps
 from proxy.protocols.registry import WIRE_APIS
+from proxy.replica import KeyMovedError
 from proxy.report import Report
 from proxy.services import Services
 from proxy.upstreams.base import Headers, Outbound, Reply
@@ -44,10 +45,17 @@ class V1:
             raise RequestError(404, "not_found", "There is no such route. A base URL ends in /v1.")
         if ".." in re.split(r"[/\\;]", unquote(address.route)):
             raise invalid("path", "should stay within /v1")
-        tenant = services.identity.tenant(request.state.headers)
         endpoint = address.endpoint if request.method == "POST" and is_readable(request) else ""
+        # A conversation's first stage catches up on its key.
+        if services.replica and endpoint not in WIRE_APIS:
+            await services.replica.catch_up(request.state.headers)
+        tenant = services.identity.tenant(request.state.headers)
         if wire := WIRE_APIS.get(endpoint):
-            await self._converse(request, send, tenant, address, wire)
+            raw = await read_body(request)
+            try:
+                await self._converse(request, raw, send, tenant, address, wire)
+            except KeyMovedError:
+                await self._converse(request, raw, send, services.identity.tenant(request.state.headers), address, wire)
         elif endpoint == embeddings.ROUTE:
             body = await asyncio.to_thread(read_json, await read_body(request))
             order = make_order(services, request, address, tenant, body)
@@ -58,8 +66,10 @@ class V1:
             request.state.report.outcome = Bypass("route")
             await self._pass_through(request, send, tenant, address.target, request.stream())
 
-    async def _converse(self, request: Request, send: Send, tenant: str, address: Address, wire: WireApi) -> None:
-        services, raw, report = self._services, await read_body(request), request.state.report
+    async def _converse(
+        self, request: Request, raw: bytes, send: Send, tenant: str, address: Address, wire: WireApi
+    ) -> None:
+        services, report = self._services, request.state.report
         key = (tenant, address, raw, *request.state.headers.items()) if len(raw) <= LONGEST_KEPT else None
         if known := self._hits.get(key):
             call = known.again(report)

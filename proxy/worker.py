@@ -4,12 +4,11 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
 
 from graph_layer.importer import EmbedAll
-from proxy.backends.sql.vectors import SqlVectors
+from proxy.backends.sql.vectors import EmbedJob, SqlVectors
 from proxy.report import describe
 
 log = logging.getLogger("memoproxy")
@@ -54,17 +53,24 @@ class Worker:
 
 
 def embed_waiting(vectors: SqlVectors, embed_all: EmbedAll, owner: str | None = None) -> bool:
-    """Makes a batch of the vectors that are queued. Says whether there was any."""
-    jobs = vectors.waiting(BATCH, owner)
-    # So that a text which the embedder refuses keeps no other from its vector.
-    jobs = [job for job in jobs if not job.attempts] or jobs[:1]
+    """Makes a batch of the vectors that are queued. Says whether there was any, even in other hands."""
+    with vectors.lease(BATCH, owner) as jobs:
+        if jobs:
+            # So that a text which the embedder refuses keeps no other from its vector.
+            _embed(vectors, embed_all, [job for job in jobs if not job.attempts] or jobs[:1])
+            return True
+    if taken := vectors.waiting(1, owner):
+        time.sleep(0.05)
+    return bool(taken)
+
+
+def _embed(vectors: SqlVectors, embed_all: EmbedAll, jobs: Sequence[EmbedJob]) -> None:
     try:
         made = iter(embed_all(text for job in jobs for text in job.texts))
     except Exception:
         for job in jobs:
             vectors.fail(job)
         raise
-    with vectors.db.write() if jobs else nullcontext():
+    with vectors.db.write():
         for job in jobs:
             vectors.finish(job, list(islice(made, len(job.texts))))
-    return bool(jobs)

@@ -4,6 +4,7 @@ from functools import lru_cache
 import pytest
 
 from proxy.backends.embedders import load_embedder
+from proxy.backends.sql.postgres import Postgres
 from proxy.server import in_background
 from proxy.settings import EmbedderSettings
 from tests.command_line import Commands
@@ -17,6 +18,15 @@ SLOW = """
     tests/properties test_store_faults test_limits fifty_turns test_the_demo test_importing_turns test_calibrate
     rank_alike test_the_call_is_bounded
 """.split()  # noqa: SIM905
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cluster", action="store_true", help="keep each proxy's data in PostgreSQL and a Milvus server")
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("cluster") and item.get_closest_marker("embedded"):
+        pytest.skip("it is about the data folder")
 
 
 def pytest_itemcollected(item):
@@ -63,10 +73,39 @@ def clock():
     return Clock()
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    from bench.cluster import servers
+
+    with servers.postgres(durable=False) as server:
+        server.run("CREATE DATABASE migrated")
+        Postgres(server.url("migrated")).close()
+        yield server
+
+
+@pytest.fixture(scope="session")
+def milvus():
+    from bench.cluster import servers
+
+    with servers.milvus() as server:
+        yield server
+
+
 @pytest.fixture
-def stopped(upstream, tmp_path, clock, embedder):
+def cluster(postgres, milvus):
+    """The settings of storage for an empty one. Its database is named `tested`."""
+    for server in (postgres, milvus):
+        server.start()
+    postgres.run("DROP DATABASE IF EXISTS tested WITH (FORCE)")
+    postgres.run("CREATE DATABASE tested TEMPLATE migrated")
+    return {"database_url": postgres.url("tested"), "milvus_uri": milvus.uri}
+
+
+@pytest.fixture
+def stopped(request, upstream, tmp_path, clock, embedder):
     """A proxy for the test to start with settings of its own."""
-    proxy = Proxy(upstream.url, tmp_path / "data", clock, embedder)
+    servers = request.getfixturevalue("cluster") if request.config.getoption("cluster") else None
+    proxy = Proxy(upstream.url, tmp_path / "data", clock, embedder, servers)
     yield proxy
     proxy.stop()
 

@@ -12,7 +12,7 @@ import openai
 
 from graph_layer.model import Owner
 from proxy.app import create_app
-from proxy.backends.sql.database import Database
+from proxy.backends.sql.sqlite import Sqlite
 from proxy.server import in_background
 from proxy.services import open_services
 from proxy.settings import Settings
@@ -24,7 +24,7 @@ LOCAL = {"verify": False, "trust_env": False}
 @lru_cache
 def empty_database():
     with TemporaryDirectory() as folder:
-        Database(file := Path(folder) / "empty.db").close()
+        Sqlite(file := Path(folder) / "empty.db").close()
         return file.read_bytes()
 
 
@@ -84,8 +84,10 @@ class Chat(Reported):
 
 
 class Proxy:
-    def __init__(self, upstream_url, data_dir, clock, embedder):
+    def __init__(self, upstream_url, data_dir, clock, embedder, servers=None):
+        """`servers` are the settings of storage that make it a replica."""
         self.data_dir = data_dir
+        self.servers = servers or {}
         self._upstream_url = upstream_url
         self._clock = clock
         self._embedder = embedder
@@ -94,12 +96,12 @@ class Proxy:
     def start(self, embedder=None, **sections):
         """Starts it, or starts it again on the same data. Each keyword is a section of the settings."""
         self.stop()
-        if not self.data_dir.exists():
+        if not (self.servers or self.data_dir.exists()):
             self.data_dir.mkdir(0o700)
             (self.data_dir / "memoproxy.db").write_bytes(empty_database())
         base = {
             "upstream": {"base_url": self._upstream_url},
-            "storage": {"data_dir": self.data_dir},
+            "storage": {"data_dir": self.data_dir, **self.servers},
             # No test but those of the deadline may depend on the machine's speed.
             "server": {"deadline": 60},
         }

@@ -36,6 +36,10 @@ class Ledger:
             # A refreshed entry has the key of the one that it replaces, and a history of its own.
             if key in self._usage and self._usage[key].created_at != usage.created_at:
                 self._remove(key)
+            elif key in self._usage and self._usage[key].uses < usage.uses:
+                # Another replica has counted them.
+                self.unsaved.pop(key, None)
+                self._update(key, usage)
         # A use may save an item from making room, so it comes first, unless the item is itself a newcomer.
         of_newcomers = [use for use in uses if not self.touch(*use)]
         self.doomed.difference_update(changes.gone(self.doomed))
@@ -62,12 +66,16 @@ class Ledger:
         """Counts a use, if the item is known."""
         if key not in self._usage:
             return False
-        usage = self._usage[key] = self.unsaved[key] = self._usage[key].used(now)
+        self.unsaved[key] = self._usage[key].used(now)
+        self._update(key, self.unsaved[key])
+        return True
+
+    def _update(self, key: str, usage: Usage) -> None:
+        self._usage[key] = usage
         if self._take_from_aside(key):
             self._policy.admit(key, usage)
         else:
             self._policy.touch(key, usage)
-        return True
 
     def _shrink_to(self, size: int) -> None:
         while len(self._usage) > max(size - self.reserved, 0) and (victim := self._victim()) is not None:

@@ -91,7 +91,7 @@ def matter_of(upkeep: Upkeep, owner: Owner, memory_id: str) -> Matter | None:
 def take_in(upkeep: Upkeep, matter: Matter, reflection: Reflection) -> None:
     """Nothing is taken that could rest on what was edited or deleted while the model answered."""
     store, owner = upkeep.store, matter.owner.id
-    with upkeep.lock, store.transaction(matter.owner):
+    with upkeep.alone(matter.owner), store.transaction(matter.owner):
         message = store.get(owner, [matter.message.id]).get(matter.message.id)
         if not message or message.text != matter.message.text:
             return

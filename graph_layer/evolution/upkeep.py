@@ -1,8 +1,9 @@
 """Runs the evolvers on what has changed, and removes what no longer fits or has faded."""
 
-import threading
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 from cache_policies.eviction import Usage
 from cache_policies.eviction.ledger import AMPLE
@@ -31,6 +32,7 @@ SUMMARY_IMPORTANCE = 4.0
 URGENT = -1
 # Summarising what is about to go makes a few more go, which may need summarising too.
 ROUNDS = 3
+RETRY_AFTER = 0.005
 
 
 @dataclass(frozen=True)
@@ -41,22 +43,32 @@ class Upkeep:
     facts: Facts
     forgetting: Forgetting
     clock: Clock
-    lock: threading.RLock = field(default_factory=threading.RLock)
-    """Held while summaries are read and written, which raises no version."""
+
+    @contextmanager
+    def alone(self, owner: Owner) -> Iterator[None]:
+        """Held while summaries are read and written, which raises no version. Not within a transaction."""
+        while True:
+            with self.store.jobs.lease(UPKEEP, [owner]) as held:
+                if held:
+                    yield
+                    return
+            time.sleep(RETRY_AFTER)
 
     def step(self) -> bool:
         """One batch of whichever owner's work is due. Says whether there was any."""
         for kind in (LEARN, UPKEEP):
-            if owner := self.store.jobs.next_due(kind, self.clock()):
-                self.run(owner, kind, self.store.jobs.waiting(owner.id, kind, BATCH))
+            with self.store.jobs.lease(UPKEEP, self.store.jobs.due(kind, self.clock())) as owner:
+                if owner:
+                    self._run(owner, kind, self.store.jobs.waiting(owner.id, kind, BATCH))
+            if owner:
                 self.trim(owner)
                 return True
         return False
 
     def restore_portraits(self) -> None:
         """At start-up after a migration, so that no chat goes without an allergy. The rest can wait."""
-        while owner := self.store.jobs.next_due(LEARN, URGENT):
-            self.run(owner, LEARN, self.store.jobs.waiting(owner.id, LEARN, BATCH))
+        while owners := self.store.jobs.due(LEARN, URGENT):
+            self.run(owners[0], LEARN, self.store.jobs.waiting(owners[0].id, LEARN, BATCH))
 
     def consolidate(self, owner: Owner, pace: Callable[..., None] = lambda work, *given: work(*given)) -> None:
         """`pace` runs each batch, and may wait first."""
@@ -68,12 +80,10 @@ class Upkeep:
         self.trim(owner)
 
     def run(self, owner: Owner, kind: str, ids: Collection[str]) -> None:
-        try:
-            with self.lock:
-                (self._learn if kind == LEARN else self._evolve)(owner, ids)
-        except Exception:
-            self.store.jobs.postpone(kind, ids)
-            raise
+        """Whatever is left of these jobs, once whoever else is at this owner's work has finished."""
+        with self.alone(owner):
+            left = set(self.store.jobs.waiting(owner.id, kind, among=ids))
+            self._run(owner, kind, [each for each in ids if each in left])
 
     def make_room(self, owner: Owner) -> None:
         """After an exchange. While there is ample room, the upkeep that follows it is soon enough."""
@@ -101,6 +111,14 @@ class Upkeep:
         for batch in batches(faded, BATCH):
             self._catch_up(owner, batch)
             self.store.evict(owner.id, batch)
+
+    def _run(self, owner: Owner, kind: str, ids: Collection[str]) -> None:
+        try:
+            if ids:
+                (self._learn if kind == LEARN else self._evolve)(owner, ids)
+        except Exception:
+            self.store.jobs.postpone(kind, ids)
+            raise
 
     def _catch_up(self, owner: Owner, ids: Collection[str]) -> bool:
         waiting = self.store.jobs.waiting(owner.id, UPKEEP, among=ids)
@@ -134,6 +152,9 @@ class Upkeep:
         with self.store.transaction(owner):
             # Something that was read may have been deleted since. The work stays queued.
             if self.store.version(owner.id) != version:
+                return
+            # If the lease has lapsed, another replica may have done it.
+            if len(self.store.jobs.waiting(owner.id, UPKEEP, among=ids)) < len(ids):
                 return
             self._apply(owner.id, revision, now)
             self.store.jobs.finish(UPKEEP, ids)

@@ -1,9 +1,10 @@
 """Recent requests, what lay behind each answer, and feedback on it."""
 
 import json
+import time
 import tomllib
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Annotated, Any, Literal
 
@@ -18,6 +19,7 @@ from proxy.api.models import MemoryView
 from proxy.backends.sql.traces import Trace
 from proxy.controls import Name
 from proxy.errors import RequestError
+from proxy.replica import TRACES_LAG
 
 router = APIRouter(prefix="/api", route_class=TenantRoute, tags=["requests"])
 
@@ -189,7 +191,9 @@ def _path(proxy: Proxy, basis: Basis, memory_id: str, held: dict[str, Memory]) -
 
 def _trace(proxy: Proxy, tenant: str, request_id: str, field: str) -> Trace:
     proxy.observer.save()
-    trace = proxy.observer.traces.store.get(tenant, request_id)
+    find, until = partial(proxy.observer.traces.store.get, tenant, request_id), time.monotonic() + TRACES_LAG
+    while not (trace := find()) and proxy.replica and time.monotonic() < until:
+        time.sleep(0.1)
     if trace and proxy.stages.clock() - trace.created_at < proxy.settings.observability.trace_ttl:
         return trace
     raise RequestError(404, "not_found", f"{field}: there is no such request, or its trace has expired", field)

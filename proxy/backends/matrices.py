@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from cache_policies.ports import Changes, Vector
-from proxy.backends.milvus import MilvusIndex
+from proxy.backends.milvus import Milvus
 from proxy.backends.sql.vectors import Shelved, SqlVectors
 
 # Roughly what Python spends on a matrix, and on each row's id, besides the numbers.
@@ -81,7 +81,7 @@ def _signs(vectors: Vector) -> NDArray[np.uint64]:
 
 
 class TieredIndex:
-    def __init__(self, vectors: SqlVectors, cold: MilvusIndex, dimension: int, ram_bytes: int) -> None:
+    def __init__(self, vectors: SqlVectors, cold: Milvus, dimension: int, ram_bytes: int) -> None:
         self._vectors = vectors
         self._cold = cold
         self._dimension = dimension

@@ -1,7 +1,7 @@
 """Large graphs, saved at shutdown, since reading one back is ten times as quick as making it from its rows.
 
 A file counts only while the database has its hash. So one from another database, from before a restore or from other
-code is never unpickled.
+code is never unpickled. A replica saves none, since a deletion on another could not reach them.
 """
 
 import hashlib
@@ -34,11 +34,12 @@ class Snapshots:
 
     def owners(self) -> list[str]:
         """The latest saved first."""
-        return [file.name for file in sorted(self._folder.glob("*"), key=lambda file: -file.stat().st_mtime)]
+        files = [] if self._db.shared else self._folder.glob("*")
+        return [file.name for file in sorted(files, key=lambda file: -file.stat().st_mtime)]
 
     def load(self, owner: str) -> MemoryGraph | None:
         try:
-            if self._db.note(f"graph:{owner}") != self._seal(owner):
+            if self._db.shared or self._db.note(f"graph:{owner}") != self._seal(owner):
                 return None
             with (self._folder / owner).open("rb") as file:
                 graph: MemoryGraph = pickle.load(file)
@@ -52,7 +53,7 @@ class Snapshots:
         return graph
 
     def save(self, owner: str, graph: MemoryGraph) -> None:
-        if len(graph.memories) >= SMALLEST:
+        if len(graph.memories) >= SMALLEST and not self._db.shared:
             self._folder.mkdir(0o700, exist_ok=True)
             with (self._folder / owner).open("wb") as file:
                 pickle.dump(graph, file, pickle.HIGHEST_PROTOCOL)
@@ -60,7 +61,8 @@ class Snapshots:
 
     def discard(self) -> None:
         """They hold text, and any of them may hold some that came from what was deleted."""
-        shutil.rmtree(self._folder, ignore_errors=True)
+        if not self._db.shared:
+            shutil.rmtree(self._folder, ignore_errors=True)
 
     def _seal(self, owner: str) -> str:
         with (self._folder / owner).open("rb") as file:

@@ -15,7 +15,7 @@ import aiohttp
 from proxy import data_folder
 from proxy.errors import StartupError, one_line
 from proxy.protocols.base import Json, dumps, loads
-from proxy.settings import Settings, is_loopback
+from proxy.settings import Settings, StorageSettings, is_loopback
 
 # A reply takes as long as its embedding does.
 TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30)
@@ -103,6 +103,15 @@ class Connection:
         return StartupError(f"{self.address} did not answer as memoproxy does, {when}: status {status}")
 
 
+def operator_key(storage: StorageSettings) -> str:
+    if not storage.database_url:
+        return data_folder.operator_key(storage.data_dir)
+    # Imported late, as most commands need no database of their own.
+    from proxy.storage import shared_operator_key
+
+    return shared_operator_key(storage.database_url.get_secret_value())
+
+
 def root_of(url: str) -> str:
     return url.rstrip("/").removesuffix("/v1")
 
@@ -110,15 +119,15 @@ def root_of(url: str) -> str:
 @contextmanager
 def connect(target: Target, creating: bool = False) -> Iterator[Connection]:
     """Unless it is `creating`, a mistyped folder is an error, and does not become an empty one."""
-    folder, key = target.settings.storage.data_dir, target.key
-    running = data_folder.served_at(folder)
+    storage, folder, key = target.settings.storage, target.settings.storage.data_dir, target.key
+    running = data_folder.served_at(folder) if storage.uses_folder else None
     if target.operator and not key:
         if target.url and root_of(target.url) != running and not is_loopback(urlsplit(target.url).hostname or ""):
             raise StartupError("the data folder's key is not sent to another machine; give its operator's with --key")
-        key = data_folder.operator_key(folder)
+        key = operator_key(storage)
     if address := target.url or running:
         yield Connection(root_of(address), key, target.tenant)
-    elif not (creating or os.access(folder / data_folder.DATABASE, os.R_OK)):
+    elif not (creating or storage.database_url or os.access(folder / data_folder.DATABASE, os.R_OK)):
         raise StartupError(f"{folder} has no data that you can read; name the proxy with --data-dir or --url")
     else:
         from proxy.app import create_app

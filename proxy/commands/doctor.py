@@ -11,8 +11,9 @@ from aiohttp import ClientTimeout
 
 from proxy import data_folder, plugins
 from proxy.backends.embedders import load_embedder
+from proxy.backends.milvus.server import reach
 from proxy.backends.onnx.models import ONNX_FILES, SAFETENSORS
-from proxy.backends.sql import backups
+from proxy.backends.sql import backups, postgres
 from proxy.backends.sql.schema import REVISION
 from proxy.commands.connection import Connection
 from proxy.commands.output import counted, print_json, print_table
@@ -57,7 +58,13 @@ def _findings(load: Callable[[], Settings], key: str | None) -> Iterator[tuple[s
         ("proxy", _proxy, "See its log, and restart it."),
         ("upstream", lambda chosen: asyncio.run(_upstream(chosen, key)), "Start it, or pass --upstream."),
     ]
+    storage = settings.storage
+    servers = {"database": storage.database_url, "index": storage.milvus_uri}
     for name, check, advice in checks:
+        if name in ("folder", "proxy") and not storage.uses_folder:
+            continue
+        if servers.get(name):
+            advice = "Check the server, and its address in the settings."
         try:
             yield name, check(settings)
         except (StartupError, RequestError, OSError) as error:
@@ -108,18 +115,23 @@ def _folder(settings: Settings) -> Finding:
 
 def _database(settings: Settings) -> Finding:
     file = settings.storage.data_dir / data_folder.DATABASE
-    if not (file.exists() and file.stat().st_size):
+    if shared := settings.storage.database_url:
+        found = postgres.examine(shared.get_secret_value())
+    else:
+        found = backups.examine(file) if file.exists() and file.stat().st_size else None
+    if not found:
         return Finding("ok", "There is none yet, and the first start makes it")
-    found = backups.examine(file)
     detail = f"It is sound, with {counted(found.memories, 'memory')} and {counted(found.entries, 'cache entry')}"
     if found.revision != REVISION:
-        return Finding(
-            "warning", f"{detail}, in an older format", "Run `memoproxy backup`: the next start upgrades it."
-        )
+        tool = "pg_dump" if shared else "memoproxy backup"
+        return Finding("warning", f"{detail}, in an older format", f"Run `{tool}`: the next start upgrades it.")
     return Finding("ok", detail)
 
 
 def _index(settings: Settings) -> Finding:
+    if uri := settings.storage.milvus_uri:
+        reach(uri.get_secret_value())
+        return Finding("ok", "Milvus answers")
     if not (folder := settings.storage.data_dir / data_folder.MILVUS).exists():
         return Finding("ok", "A start builds the vector index from the database")
     if not (folder.is_dir() and os.access(folder, os.R_OK | os.W_OK | os.X_OK)):

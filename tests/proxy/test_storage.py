@@ -9,8 +9,8 @@ from alembic.migration import MigrationContext
 
 from cache_policies.eviction import RankedPolicy
 from proxy.backends.sql import change_log
-from proxy.backends.sql.database import Database
 from proxy.backends.sql.schema import metadata
+from proxy.backends.sql.sqlite import Sqlite
 from proxy.errors import StartupError
 from tests.harness import assistant, user
 
@@ -133,21 +133,21 @@ def test_a_new_embedder_of_the_same_dimension_rebuilds_the_vectors(stopped, embe
 
 
 def test_the_migrations_build_the_schema(tmp_path):
-    db = Database(tmp_path / "db")
+    db = Sqlite(tmp_path / "db")
     with db.read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
     db.close()
 
 
 def test_a_database_that_cannot_be_read_is_left_alone(tmp_path):
-    Database(tmp_path / "newer").close()
+    Sqlite(tmp_path / "newer").close()
     with sqlite3.connect(tmp_path / "newer") as db:
         db.execute("UPDATE alembic_version SET version_num = '999'")
     with pytest.raises(StartupError, match="newer memoproxy"):
-        Database(tmp_path / "newer")
+        Sqlite(tmp_path / "newer")
     (tmp_path / "junk").write_text("not a database" * 100)
     with pytest.raises(StartupError, match="not a database"):
-        Database(tmp_path / "junk")
+        Sqlite(tmp_path / "junk")
     assert (tmp_path / "junk").read_text() == "not a database" * 100
 
 

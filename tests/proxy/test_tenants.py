@@ -63,7 +63,7 @@ def test_only_the_newest_traces_are_kept(proxy, clock):
         ids.append(proxy.chat("Hi").headers["X-Memo-Request-Id"])
         clock.advance(1)
     proxy.services.observer.save()
-    proxy.services.stages.traces.remove(0, most=2)
+    proxy.services.observer.traces.store.remove(0, most=2)
     assert [each["id"] for each in proxy.api("GET", "/requests")["results"]] == ids[:2:-1]
 
 

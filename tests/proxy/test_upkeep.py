@@ -59,7 +59,7 @@ def test_upkeep_runs_in_the_background_from_a_queue_that_survives_a_restart(prox
     proxy.start()
     assert summaries(proxy) == {}
     clock.advance(10)
-    eventually(lambda: not proxy.services.upkeep.store.jobs.next_due("upkeep", clock()) and summaries(proxy))
+    eventually(lambda: not proxy.services.upkeep.store.jobs.due("upkeep", clock()) and summaries(proxy))
     assert summaries(proxy)["day", "2026-03-03"]["memory"] == f"2026-03-03: {BAKING[0]}"
 
 

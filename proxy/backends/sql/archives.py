@@ -10,6 +10,7 @@ from graph_layer.model import Owner
 from proxy.backends.sql import change_log, items
 from proxy.backends.sql.database import Database
 from proxy.backends.sql.schema import entries, jobs, memories, owners, provenance, tombstones
+from proxy.backends.sql.traces import rater
 from proxy.backends.sql.vectors import SqlVectors
 
 # Among an owner's tombstones, before the id of a fact or a summary that an import has stored.
@@ -51,7 +52,7 @@ class SqlArchives:
             )
 
     def last_rated_bad(self, tenant: str) -> float | None:
-        return max(self.tombstones(f"rated:{tenant}").values(), default=None)
+        return max(self.tombstones(rater(tenant)).values(), default=None)
 
     def raise_version(self, owner: str, by: int) -> None:
         self._db.run(owners.update().filter_by(id=owner).values(version=owners.c.version + by))

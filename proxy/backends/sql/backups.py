@@ -10,6 +10,9 @@ from proxy.backends.sql.schema import REVISION
 from proxy.errors import StartupError, one_line
 
 PAGES_AT_ONCE = 4_096
+CONTENTS = """
+    SELECT (SELECT version_num FROM alembic_version), (SELECT count(*) FROM memories), (SELECT count(*) FROM entries)
+"""
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,10 @@ class Contents:
     revision: str
     memories: int
     entries: int
+
+    def __post_init__(self) -> None:
+        if not (str(self.revision).isdigit() and int(self.revision) <= int(REVISION)):
+            raise StartupError(f"the database was written by a newer memoproxy (format {self.revision})")
 
 
 def copy(source: Path, target: Path, progress: Callable[[int, int], object]) -> None:
@@ -33,13 +40,7 @@ def examine(file: Path) -> Contents:
     with _reading(file, at_rest=not Path(f"{file}-wal").exists()) as db:
         if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(verdict)
-        revision, memories, entries = db.execute(
-            "SELECT (SELECT version_num FROM alembic_version),"
-            " (SELECT count(*) FROM memories), (SELECT count(*) FROM entries)"
-        ).fetchone()
-    if not (str(revision).isdigit() and int(revision) <= int(REVISION)):
-        raise StartupError(f"the database was written by a newer memoproxy (format {revision})")
-    return Contents(revision, memories, entries)
+        return Contents(*db.execute(CONTENTS).fetchone())
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import BigInteger, bindparam, func, select
 
 from cache_policies.ports import Clock
 from graph_layer.model import Owner
@@ -19,7 +19,10 @@ OVERHEAD = 256
 LARGEST_SHARE, LARGEST = 1 / 8, 32 * 2**20
 # Making more room than is needed spares the next writes a count.
 TRIMMED_TO = 0.95
+# A note that is never less than the bytes held, so that most writes need not count.
+AT_MOST = "blob bytes"
 
+_BYTES = func.sum(blobs.c.size).cast(BigInteger)
 _TOUCH = blobs.update().where(blobs.c.key == bindparam("used")).values(used_at=bindparam("at"))
 
 
@@ -38,8 +41,6 @@ class SqlBlobs:
         self._db = db
         self._room = room
         self._clock = clock
-        # Never less than what is held, so that most writes need not count.
-        self._at_most = math.inf
         self._used: dict[str, float] = {}
         self._latest = 0.0
         self._lock = threading.Lock()
@@ -69,9 +70,11 @@ class SqlBlobs:
                 return False
             self._db.run_in(blobs.delete(), blobs.c.key, sizes)
             self._db.insert(blobs, [shared | vars(made[key]) | {"key": key, "size": sizes[key]} for key in sizes])
-            self._at_most += sum(sizes.values())
-            if self._at_most > self._room:
+            at_most = float(self._db.note(AT_MOST) or math.inf) + sum(sizes.values())
+            if at_most > self._room:
                 self.trim()
+            else:
+                self._db.set_note(AT_MOST, str(at_most))
         return True
 
     def settle(self) -> None:
@@ -82,12 +85,11 @@ class SqlBlobs:
     def trim(self) -> None:
         """Removes what has expired, and then what there is no room for."""
         with self._db.write() as connection:
-            self._at_most = math.inf
             self.settle()
             self._db.run(blobs.delete().where(blobs.c.expires_at <= self._clock()))
-            held, victims = self._db.value(select(func.sum(blobs.c.size))) or 0, []
+            held, victims = self._db.value(select(_BYTES)) or 0, []
             if held > self._room:
-                own = dict(self._db.rows(select(blobs.c.tenant, func.sum(blobs.c.size)).group_by(blobs.c.tenant)))
+                own = dict(self._db.rows(select(blobs.c.tenant, _BYTES).group_by(blobs.c.tenant)))
                 # As with entries, no tenant is pushed below half of an equal share.
                 due, by_use = self._room / len(own) / 2, select(*blobs.c["key", "size", "tenant"])
                 with closing(connection.execute(by_use.order_by(blobs.c.used_at))) as rows:
@@ -98,7 +100,7 @@ class SqlBlobs:
                         if held <= self._room * TRIMMED_TO:
                             break
             self._db.run_in(blobs.delete(), blobs.c.key, victims)
-            self._at_most = held
+            self._db.set_note(AT_MOST, str(held))
 
     def delete(self, tenant: str, **equal: str | None) -> int:
         """The tenant's blobs whose columns have these values. `None` is any value."""

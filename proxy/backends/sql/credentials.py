@@ -6,8 +6,10 @@ from proxy.backends.sql.database import Database
 from proxy.backends.sql.schema import credentials
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Standing:
+    """Of two, the greater is the later."""
+
     accepted_at: float
     refused: bool
 
@@ -15,6 +17,7 @@ class Standing:
 class SqlCredentials:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self.shared = db.shared
 
     def load(self) -> dict[str, Standing]:
         return {row.tenant: Standing(row.accepted_at, row.refused) for row in self._db.rows(credentials.select())}
@@ -23,8 +26,14 @@ class SqlCredentials:
         """The bytes that keys on trial have stored."""
         return int(self._db.note("trial") or 0)
 
-    def set_spent(self, size: int) -> None:
-        self._db.set_note("trial", str(size))
+    def spend(self, size: int) -> int:
+        with self._db.write():
+            self._db.set_note("trial", str(spent := self.spent() + size))
+        return spent
+
+    def get(self, tenant: str) -> Standing | None:
+        rows = self._db.rows(credentials.select().filter_by(tenant=tenant))
+        return Standing(rows[0].accepted_at, rows[0].refused) if rows else None
 
     def save(self, tenant: str, standing: Standing) -> None:
         with self._db.write():

@@ -1,13 +1,13 @@
-"""Connections, transactions and migrations."""
+"""Connections, transactions and migrations, for either database."""
 
 import secrets
 import threading
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
-from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from sqlalchemy import (
     URL,
@@ -20,6 +20,7 @@ from sqlalchemy import (
     create_engine,
     event,
     inspect,
+    select,
     text,
 )
 from sqlalchemy.engine.interfaces import DBAPICursor
@@ -27,56 +28,54 @@ from sqlalchemy.exc import DBAPIError
 
 from proxy.backends.sql.prepared import Prepared
 from proxy.backends.sql.schema import REVISION, meta
-from proxy.errors import StartupError
+from proxy.errors import StartupError, one_line
 
-# A commit makes a checkpoint, and waits for the disk, only if `checkpoint` has fallen 40 MB behind.
-PRAGMAS = (
-    "journal_mode = WAL",
-    "synchronous = NORMAL",
-    "secure_delete = ON",
-    "wal_autocheckpoint = 10000",
-    "cache_size = -8000",
-)
 # Well under any database's limit on the parameters of one statement.
 MOST_PARAMETERS = 4_096
-LONGEST_WAIT = 30
+LONGEST_WAIT, LEASE = 30, 60
+MOST_IDLE = 16
 
 Statement = Executable | Prepared
 Parameters = Mapping[str, Any]
 
-_FORGET_NOTE = Prepared(meta.delete().filter_by(key=bindparam("key")))
+_NOTE = Prepared(select(meta.c.value).filter_by(key=bindparam("key")))
+_SET_NOTE = Prepared(
+    text("INSERT INTO meta (key, value) VALUES (:key, :value) ON CONFLICT (key) DO UPDATE SET value = excluded.value")
+)
 
 
 class _Open(threading.local):
     connection: Connection | None = None
 
 
-class Database:
+class Database(ABC):
     """A thread's statements join the transaction that it has open, so stores compose without passing one."""
 
-    def __init__(self, path: Path) -> None:
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(path)),
-            # The driver's own BEGIN would leave reads and schema changes outside the transaction.
-            connect_args={"isolation_level": None, "check_same_thread": False, "cached_statements": 512},
-            # Errors are logged, and parameters hold users' text.
-            hide_parameters=True,
-            # Checking a connection out of a pool costs more than most of our statements.
-            poolclass=NullPool,
-        )
-        event.listen(self._engine, "connect", _configure)
+    shared: ClassVar[bool]
+    """Whether other processes may be using it too."""
+    _begin_read: ClassVar[str]
+    _begin_write: ClassVar[str]
+
+    def __init__(self, name: str, url: URL, **options: Any) -> None:
+        self.name = name
+        # Errors are logged, and parameters hold users' text. And a pool's checkout costs more than most statements.
+        self._engine = create_engine(url, hide_parameters=True, poolclass=NullPool, **options)
+        event.listen(self._engine, "connect", self._configure)
+        self.failures = (DBAPIError, self._engine.dialect.loaded_dbapi.Error)
         self._idle: deque[Connection] = deque()
         self.on_scrub: list[Callable[[], None]] = []
         """Each removes deleted text from some other place."""
         self._open = _Open()
-        self._writing, self._checkpointing = threading.Lock(), threading.Lock()
+        self._writing = threading.Lock()
         try:
-            self._migrate(path)
-            if self.note("secret") is None:
-                self.set_note("secret", secrets.token_hex(32))
-        except (DBAPIError, self._engine.dialect.loaded_dbapi.Error) as error:
-            raise StartupError(f"cannot open the database {path}: {getattr(error, 'orig', error)}") from error
-        self.secret = bytes.fromhex(self.note("secret") or "")
+            self._migrate()
+            self.secret = bytes.fromhex(self.first_note("secret", secrets.token_hex(32)))
+        except self.failures as error:
+            raise StartupError(f"cannot open the database {name}: {one_line(getattr(error, 'orig', error))}") from error
+
+    @abstractmethod
+    def lease(self, names: Sequence[str], most: int = 1, seconds: float = LEASE) -> AbstractContextManager[list[str]]:
+        """The first few of these names that nobody else holds. If this process hangs, it loses them after `seconds`."""
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -84,7 +83,7 @@ class Database:
         if connection := self._open.connection:
             yield connection
             return
-        with self._transaction("BEGIN") as connection:
+        with self._joinable(self._begin_read) as connection:
             yield connection
 
     @contextmanager
@@ -96,7 +95,7 @@ class Database:
         if not self._writing.acquire(timeout=LONGEST_WAIT):
             raise TimeoutError("the database is busy")
         try:
-            with self._transaction("BEGIN IMMEDIATE") as connection:
+            with self._joinable(self._begin_write) as connection:
                 yield connection
         finally:
             self._writing.release()
@@ -122,44 +121,53 @@ class Database:
         self.run(_insertion(table), rows)
 
     def note(self, key: str) -> str | None:
-        rows = self.rows(meta.select().where(meta.c.key == key))
-        return rows[0].value if rows else None
+        value: str | None = self.value(_NOTE, key=key)
+        return value
 
     def set_note(self, key: str, value: str) -> None:
-        with self.write():
-            self.run(_FORGET_NOTE, [{"key": key}])
-            self.insert(meta, [{"key": key, "value": value}])
+        self.run(_SET_NOTE, [{"key": key, "value": value}])
 
-    def checkpoint(self) -> None:
-        """Syncs the latest commits to the disk, without keeping a writer waiting."""
-        with self._checkpointing:
-            self.rows(text("PRAGMA wal_checkpoint(PASSIVE)"))
+    def first_note(self, key: str, value: str) -> str:
+        """Sets it unless it is set, and gives what it is."""
+        with self.write():
+            if (found := self.note(key)) is None:
+                self.set_note(key, value)
+        return value if found is None else found
+
+    def checkpoint(self) -> None:  # noqa: B027
+        """Where a commit does not wait for the disk, syncs the latest ones without keeping a writer waiting."""
 
     def scrub(self) -> None:
-        """Empties the write-ahead log, where deleted text would otherwise linger."""
+        """After a deletion, removes the text from where it would linger."""
         for each in self.on_scrub:
             each()
-        with self._checkpointing, self._writing:
-            self.rows(text("PRAGMA wal_checkpoint(TRUNCATE)"))
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().invalidate()
+
+    @abstractmethod
+    def _configure(self, connection: Any, _: object) -> None: ...
 
     def _select(
         self, query: Any, parameters: Parameters, column: Column[Any] | None = None, values: Sequence[str] = ()
     ) -> Sequence[Any]:
         held = self._open.connection
         connection = held or self._take()
-        if isinstance(query, Prepared):
-            form, cursor = query.compiled(connection.dialect, (*parameters,), column, len(values)), _cursor(connection)
-            cursor.execute(form.sql, form.bind(parameters, values))
-            rows: Sequence[Any] = form.rows(cursor.fetchall())
-        else:
-            rows = connection.execute(_among(query, column, values), parameters).all()
-        # One that has failed is dropped.
+        try:
+            if isinstance(query, Prepared):
+                form = query.compiled(connection.dialect, (*parameters,), column, len(values))
+                (cursor := cursor_of(connection)).execute(form.sql, form.bind(parameters, values))
+                rows: Sequence[Any] = form.rows(cursor.fetchall())
+            else:
+                rows = connection.execute(_among(query, column, values), parameters).all()
+        except BaseException as error:
+            if not held:
+                self._drop(connection, error)
+            raise
         if not held:
-            self._idle.append(connection)
+            self._keep(connection)
         return rows
 
     def _change(
@@ -170,8 +178,11 @@ class Database:
                 return self._change(statement, rows, column, values)
         if not isinstance(statement, Prepared):
             return connection.execute(_among(statement, column, values), rows).rowcount
-        form, cursor = statement.compiled(connection.dialect, (*rows[0],), column, len(values)), _cursor(connection)
-        cursor.executemany(form.sql, [form.bind(row, values) for row in rows])
+        form, cursor = statement.compiled(connection.dialect, (*rows[0],), column, len(values)), cursor_of(connection)
+        if len(rows) == 1:
+            cursor.execute(form.sql, form.bind(rows[0], values))
+        else:
+            cursor.executemany(form.sql, [form.bind(row, values) for row in rows])
         return cursor.rowcount
 
     def _take(self) -> Connection:
@@ -180,23 +191,42 @@ class Database:
         except IndexError:
             return self._engine.connect()
 
+    def _keep(self, connection: Connection) -> None:
+        if len(self._idle) < MOST_IDLE:
+            self._idle.append(connection)
+        else:
+            connection.invalidate()
+
+    def _drop(self, connection: Connection, error: BaseException) -> None:
+        # Closing rolls back, in whatever state the failure has left it.
+        with suppress(Exception):
+            connection.invalidate()
+        # After a server's restart, each of the others would fail a request of its own.
+        if self.shared and isinstance(error, self.failures):
+            self.close()
+
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:
-        self._open.connection = connection = self._take()
+        connection = self._take()
         try:
-            _cursor(connection).execute(begin)
+            cursor_of(connection).execute(begin)
             yield connection
-            _cursor(connection).execute("COMMIT")
-        except BaseException:
-            # Closing rolls back, in whatever state the failure has left it.
-            with suppress(Exception):
-                connection.invalidate()
+            cursor_of(connection).execute("COMMIT")
+        except BaseException as error:
+            self._drop(connection, error)
             raise
-        finally:
-            self._open.connection = None
-        self._idle.append(connection)
+        self._keep(connection)
 
-    def _migrate(self, path: Path) -> None:
+    @contextmanager
+    def _joinable(self, begin: str) -> Iterator[Connection]:
+        with self._transaction(begin) as self._open.connection:
+            try:
+                yield self._open.connection
+            finally:
+                self._open.connection = None
+
+    def _migrate(self) -> None:
+        """As a write, so that replicas which start together take turns."""
         with self.write() as connection:
             known = inspect(connection).has_table("alembic_version")
             found = self.value(text("SELECT version_num FROM alembic_version")) if known else None
@@ -210,15 +240,10 @@ class Database:
             try:
                 command.upgrade(settings, REVISION)
             except util.CommandError as error:
-                raise StartupError(f"{path} was written by a newer memoproxy (format {found})") from error
+                raise StartupError(f"{self.name} was written by a newer memoproxy (format {found})") from error
 
 
-def _configure(connection: Any, _: object) -> None:
-    for pragma in PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
-
-
-def _cursor(connection: Connection) -> DBAPICursor:
+def cursor_of(connection: Connection) -> DBAPICursor:
     return connection.connection.dbapi_connection.cursor()  # type: ignore[union-attr]
 
 

@@ -8,12 +8,12 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, bindparam, func, or_, select
+from sqlalchemy import ColumnElement, Row, Text, bindparam, func, or_, select
 
 from cache_policies.entries import Entry
 from cache_policies.eviction import Usage
 from cache_policies.keys import digest
-from cache_policies.ports import Changes
+from cache_policies.ports import Changes, Vector
 from proxy.backends.sql import change_log, items
 from proxy.backends.sql.database import Database
 from proxy.backends.sql.prepared import Prepared
@@ -25,12 +25,14 @@ _VALUES = attrgetter(*_FIELDS)
 _WITH_VECTOR = select(entries, vectors.c.vector).outerjoin(vectors, vectors.c.item == entries.c.id)
 _BY_KEY = Prepared(_WITH_VECTOR.where(entries.c.key == bindparam("key")))
 _BY_ID = Prepared(_WITH_VECTOR.where(entries.c.id == bindparam("id")))
-_FIELDS_OF = Prepared(
-    select(entries.c.fields)
-    .filter_by(tenant=bindparam("tenant"), question_digest=bindparam("question"))
-    .where(entries.c.user.is_not_distinct_from(bindparam("user")))
-    .order_by(entries.c.position.desc())
-    .limit(8)
+_FIELDS_OF_USER, _FIELDS_OF_NOBODY = (
+    Prepared(
+        select(entries.c.fields)
+        .filter_by(tenant=bindparam("tenant"), user=user, question_digest=bindparam("question"))
+        .order_by(entries.c.position.desc())
+        .limit(8)
+    )
+    for user in (bindparam("user", type_=Text), None)
 )
 _EXPIRED = Prepared(select(entries.c.key).where(entries.c.expires_at <= bindparam("now")).limit(1_000))
 _USAGE = Prepared(select(*entries.c["position", "key", "tenant", "stored_at", "used_at", "uses", "importance"]))
@@ -50,7 +52,8 @@ class SqlEntries:
         return _entry(self._db.rows(_BY_ID, id=entry_id))
 
     def fields_of(self, tenant: str, user: str | None, question: str) -> list[Mapping[str, str]]:
-        rows = self._db.rows(_FIELDS_OF, tenant=tenant, user=user, question=digest(question))
+        query = _FIELDS_OF_NOBODY if user is None else _FIELDS_OF_USER
+        rows = self._db.rows(query, tenant=tenant, user=user, question=digest(question))
         return [json.loads(row.fields) for row in rows]
 
     def add(self, entry: Entry, fields: Mapping[str, str], usage: Usage, sources: Collection[str]) -> None:
@@ -86,6 +89,8 @@ class SqlEntries:
     def save_usage(self, usage: Mapping[str, Usage], policy_state: object) -> None:
         with self._db.write():
             self._db.run(_UPDATE, [{"item": key, **items.usage_columns(each)} for key, each in usage.items()])
+            if self._db.shared:
+                change_log.log(self._db, "entry", [(key, "") for key in usage])
             self._db.set_note("eviction", json.dumps(policy_state))
 
     def policy_state(self) -> object:
@@ -138,6 +143,8 @@ def _where(tenant: str, equal: Mapping[str, str | None]) -> list[ColumnElement[b
 def _entry(rows: Sequence[Row[Any]]) -> Entry | None:
     if not rows:
         return None
-    row = rows[0]
-    vector = None if row.vector is None else from_bytes(row.vector)
+    return entry_of(row := rows[0], None if row.vector is None else from_bytes(row.vector))
+
+
+def entry_of(row: Any, vector: Vector | None = None) -> Entry:
     return Entry(**dict(zip(_FIELDS, _VALUES(row), strict=True)), created_at=row.stored_at, vector=vector)

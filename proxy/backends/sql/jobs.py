@@ -1,15 +1,19 @@
 """The durable queue of work on memories."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 from sqlalchemy import bindparam, exists, func, select
 
 from graph_layer.model import Owner
 from graph_layer.store import UPKEEP
-from proxy.backends.sql.database import Database
+from proxy.backends.sql.database import LEASE, Database
 from proxy.backends.sql.prepared import Prepared
 from proxy.backends.sql.schema import jobs, owners
 from proxy.backends.sql.vectors import EMBED
+
+# The first jobs in the queue, among whose owners the replicas choose.
+LOOKED_AT = 64
 
 _IN_TURN = (jobs.c.attempts, jobs.c.position)
 _REMOVE = Prepared(jobs.delete().filter_by(item=bindparam("item"), kind=bindparam("kind")))
@@ -17,8 +21,9 @@ _OTHER = jobs.alias()
 _EMBEDDED = ~exists().where(_OTHER.c.item == jobs.c.item, _OTHER.c.kind == EMBED)
 _OWNERS = select(owners.c.tenant, owners.c.name, owners.c.kind)
 _DUE = select(jobs.c.owner).where(jobs.c.kind == bindparam("kind"), jobs.c.due <= bindparam("now")).order_by(*_IN_TURN)
-_NEXT, _NEXT_EMBEDDED = (
-    Prepared(_OWNERS.where(owners.c.id == each.limit(1).scalar_subquery())) for each in (_DUE, _DUE.where(_EMBEDDED))
+_FIRST, _FIRST_EMBEDDED = (
+    Prepared(each.add_columns(*_OWNERS.selected_columns).join(owners, owners.c.id == jobs.c.owner).limit(LOOKED_AT))
+    for each in (_DUE, _DUE.where(_EMBEDDED))
 )
 
 
@@ -31,10 +36,16 @@ class SqlJobs:
         self._db.run(_REMOVE, rows)
         self._db.insert(jobs, [row | {"owner": owner, "due": due, "attempts": 0} for row in rows])
 
-    def next_due(self, kind: str, now: float) -> Owner | None:
+    def due(self, kind: str, now: float) -> list[Owner]:
         # Upkeep compares vectors.
-        rows = self._db.rows(_NEXT_EMBEDDED if kind == UPKEEP else _NEXT, kind=kind, now=now)
-        return next((Owner(*row) for row in rows), None)
+        rows = self._db.rows(_FIRST_EMBEDDED if kind == UPKEEP else _FIRST, kind=kind, now=now)
+        return [Owner(*named) for _, *named in dict.fromkeys(rows)]
+
+    @contextmanager
+    def lease(self, kind: str, among: Sequence[Owner], seconds: float = LEASE) -> Iterator[Owner | None]:
+        named = {f"{kind}:{each.id}": each for each in among}
+        with self._db.lease(list(named), 1, seconds) as taken:
+            yield named[taken[0]] if taken else None
 
     def owners(self, kind: str) -> list[Owner]:
         """Those with work of this kind, the one who has waited longest first."""

@@ -4,7 +4,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from sqlalchemy import Text, bindparam, exists, func, select
 
@@ -17,7 +17,7 @@ from proxy.backends.sql import change_log, items
 from proxy.backends.sql.database import Database
 from proxy.backends.sql.jobs import SqlJobs
 from proxy.backends.sql.prepared import Prepared
-from proxy.backends.sql.rows import columns_of, edge_columns, edge_of, memory_of
+from proxy.backends.sql.rows import block_of, columns_of, edge_columns, edge_of, memory_of
 from proxy.backends.sql.schema import blocks, edges, jobs, memories, owners, provenance, tombstones
 from proxy.backends.sql.vectors import EMBED, SqlVectors
 
@@ -208,9 +208,11 @@ class SqlMemories:
             change_log.log(self.db, "memory", {(row.source, row.owner) for row in faded})
 
     def save_usage(self, owner: str, usage: Mapping[str, Usage]) -> None:
-        self.db.run(
-            _UPDATE, [{"holder": owner, "item": item, **items.usage_columns(each)} for item, each in usage.items()]
-        )
+        rows = [{"holder": owner, "item": item, **items.usage_columns(each)} for item, each in usage.items()]
+        with self.db.write() if rows else nullcontext():
+            self.db.run(_UPDATE, rows)
+            if self.db.shared:
+                change_log.log(self.db, "memory", [(item, owner) for item in usage])
 
     def evict(self, owner: str, ids: Collection[str]) -> None:
         with self.db.write():
@@ -235,11 +237,7 @@ class SqlMemories:
         if not keys:
             return {}
         rows = self.db.rows_in(_BLOCKS, blocks.c.id, keys)
-        return {
-            row.id: Block(row.text, tuple(json.loads(row.memories)), row.conversation)
-            for row in rows
-            if row.owner == owner
-        }
+        return {row.id: block_of(row) for row in rows if row.owner == owner}
 
     def put_block(self, owner: str, key: str, block: Block | None, now: float) -> None:
         if self.blocks(owner, [key]):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Column, Dialect, bindparam
+from sqlalchemy import ARRAY, Boolean, Column, Dialect, Text, any_, bindparam
 
 Conversions = list[tuple[int, Callable[[Any], Any]]]
 
@@ -23,7 +23,7 @@ class Compiled:
 
     def bind(self, parameters: Mapping[str, Any], values: Sequence[str]) -> list[Any]:
         # A list that is too short is filled with NULL, which is equal to nothing.
-        given = {**self.constants, **parameters, **dict(zip(self.listed, values, strict=False))}
+        given = {**self.constants, **parameters, "among": values, **dict(zip(self.listed, values, strict=False))}
         return _converted([given[name] for name in self.names], self.to_driver)
 
     def rows(self, fetched: Sequence[Any]) -> list[Any]:
@@ -41,7 +41,8 @@ class Prepared:
 
     def compiled(self, dialect: Dialect, names: tuple[str, ...], column: Column[Any] | None, count: int) -> Compiled:
         """For these parameters, and only where `column`, if given, is among `count` values."""
-        room = 1 << max(count - 1, 0).bit_length()
+        # PostgreSQL takes any number as one array.
+        room = 1 << max(count - 1, 0).bit_length() if dialect.name == "sqlite" else 0
         key = (dialect.name, names, id(column), room)
         if key not in self._forms:
             self._forms[key] = self._compile(dialect, names, column, room)
@@ -49,14 +50,17 @@ class Prepared:
 
     def _compile(self, dialect: Dialect, names: tuple[str, ...], column: Column[Any] | None, room: int) -> Compiled:
         statement = self._statement
-        if column is not None:
+        if column is not None and room:
             statement = statement.where(column.in_(bindparam("among", expanding=True)))
+        elif column is not None:
+            statement = statement.where(column == any_(bindparam("among", type_=ARRAY(Text))))
         compiled = statement.compile(dialect=dialect, column_keys=list(names))
         state = compiled.construct_expanded_state(dict.fromkeys(names) | {"among": [None] * room})
         selected = getattr(statement, "selected_columns", ())
         types = (compiled.binds[name].type if name in compiled.binds else None for name in state.positiontup)
         binding = (each and each.dialect_impl(dialect).bind_processor(dialect) for each in types)
-        reading = (each.type.dialect_impl(dialect).result_processor(dialect, None) for each in selected)
+        # Both drivers give every other type as it is wanted.
+        reading = (_truth if isinstance(each.type, Boolean) else None for each in selected)
         return Compiled(
             sql=state.statement,
             names=state.positiontup,
@@ -66,6 +70,10 @@ class Prepared:
             from_driver=[(at, each) for at, each in enumerate(reading) if each],
             row=namedtuple("Row", [str(each.key) for each in selected], rename=True),
         )
+
+
+def _truth(value: int | None) -> bool | None:
+    return None if value is None else bool(value)
 
 
 def _converted(values: list[Any], conversions: Conversions) -> list[Any]:

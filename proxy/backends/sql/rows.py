@@ -1,4 +1,4 @@
-"""Memories and edges as rows, and back."""
+"""Memories, edges and blocks as rows, and back."""
 
 import json
 from dataclasses import fields
@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Row
 
-from graph_layer.model import Edge, Memory, Telling
+from graph_layer.model import Block, Edge, Memory, Telling
 from proxy.backends.sql.schema import memories
 
 _COLUMNS = [field.name for field in fields(Memory) if field.name in memories.c]
@@ -25,6 +25,10 @@ def columns_of(memory: Memory) -> dict[str, Any]:
     details = _MEMORY.dump_python(memory, include=_DETAILS, exclude_defaults=True)
     values = {name: getattr(memory, name) for name in _COLUMNS}
     return values | {"details": json.dumps(details, ensure_ascii=False) if details else None}
+
+
+def block_of(row: Any) -> Block:
+    return Block(row.text, tuple(json.loads(row.memories)), row.conversation)
 
 
 def edge_of(row: Row[Any]) -> Edge:

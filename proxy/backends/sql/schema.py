@@ -17,7 +17,7 @@ from sqlalchemy import (
     true,
 )
 
-REVISION = "5"
+REVISION = "6"
 
 metadata = MetaData()
 
@@ -49,6 +49,14 @@ credentials = Table(
     _required("tenant", primary_key=True),
     _required("accepted_at", Double),
     _required("refused", Boolean),
+)
+
+# The tenant that a key opens since a rotation. The key is a keyed hash.
+aliases = Table("aliases", metadata, _required("key", primary_key=True), _required("tenant", index=True))
+
+# For replicas: the entry's key of each user's latest request. Who asked is a keyed hash.
+latest = Table(
+    "latest", metadata, _required("asker", primary_key=True), _required("request"), _required("asked_at", Double)
 )
 
 owners = Table(

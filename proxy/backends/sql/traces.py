@@ -63,7 +63,7 @@ class SqlTraces:
         rows = self.db.rows(query.order_by(*(each.desc() for each in order)).limit(limit))
         return [Trace(**row._asdict()) for row in rows]
 
-    def remove(self, before: float, most: int = 2**62) -> bool:
+    def remove(self, before: float, most: int) -> bool:
         """Some of them, so that no writer waits long. Says whether there may be more."""
         newest = select(requests.c.created_at).order_by(requests.c.created_at.desc())
         before = max(before, self.db.value(newest.offset(most - 1).limit(1)) or 0)
@@ -75,17 +75,16 @@ class SqlTraces:
         if rating == "bad" and trace.entry:
             self.retire([trace.entry])
         if rating == "bad" and trace.answer and not self.refuses(trace.tenant, trace.answer):
-            self.db.insert(
-                tombstones, [{"owner": _holder(trace.tenant), "text_digest": trace.answer, "deleted_at": now}]
-            )
+            self.db.insert(tombstones, [{"owner": rater(trace.tenant), "text_digest": trace.answer, "deleted_at": now}])
 
     def fingerprint(self, answer: object) -> str:
         return digest(answer, self.db.secret)
 
     def refuses(self, tenant: str, fingerprint: str) -> bool:
         """For the whole tenant and any question, since a rewording or a shared entry would bring the answer back."""
-        return bool(self.db.rows(_REFUSED, tenant=_holder(tenant), answer=fingerprint))
+        return bool(self.db.rows(_REFUSED, tenant=rater(tenant), answer=fingerprint))
 
 
-def _holder(tenant: str) -> str:
+def rater(tenant: str) -> str:
+    """Who owns the tombstones of the answers that this tenant rated bad."""
     return f"rated:{tenant}"

@@ -1,10 +1,11 @@
 """The vectors of entries and memories, and the durable queue of those still to be made."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
-from sqlalchemy import bindparam, func, literal, select
+from sqlalchemy import bindparam, exists, func, literal, select
 
 from cache_policies.ports import Changes, Vector
 from graph_layer.model import passage_texts
@@ -16,6 +17,8 @@ from proxy.backends.sql.prepared import Prepared
 from proxy.backends.sql.schema import changes, entries, jobs, memories, vectors
 
 EMBED = "embed"
+# The note that says whose vectors they are.
+EMBEDDER = "embedder"
 _ON_SHELF = vectors.c.shelf == bindparam("shelf")
 _COUNT, _COUNT_ON_SHELF = (
     Prepared(select(func.count()).select_from(vectors).where(*each)) for each in ([], [_ON_SHELF])
@@ -30,15 +33,22 @@ _QUEUED = (
     .outerjoin(entries, entries.c.id == jobs.c.item)
     .where(jobs.c.kind == EMBED)
     .order_by(jobs.c.attempts, jobs.c.position)
-    .limit(bindparam("limit"))
 )
-_WAITING, _OWN_WAITING = Prepared(_QUEUED), Prepared(_QUEUED.where(memories.c.owner == bindparam("owner")))
+_WAITING = Prepared(_QUEUED)
+_TURNS = select(jobs.c.item).filter_by(kind=EMBED).order_by(jobs.c.attempts, jobs.c.position).limit(bindparam("limit"))
+_OWNED = exists().where(memories.c.id == jobs.c.item, memories.c.owner == bindparam("owner"))
+_NEXT, _OWN_NEXT = Prepared(_TURNS), Prepared(_TURNS.where(_OWNED))
+# As many batches are looked at as there may be replicas at work on them.
+BATCHES = 16
 
 
 @dataclass(frozen=True, slots=True)
 class Shelved:
     shelf: str
     vector: Vector
+
+    def row(self, item: str) -> dict[str, object]:
+        return {"item": item, "shelf": self.shelf, "vector": self.vector.tolist()}
 
 
 @dataclass(frozen=True)
@@ -51,6 +61,10 @@ class EmbedJob:
     """An entry's question, or a memory's passages."""
 
 
+class OtherEmbedderError(Exception):
+    """A replica has started with another `embedder.model`."""
+
+
 def from_bytes(data: bytes) -> Vector:
     return np.frombuffer(data, "<f4")
 
@@ -58,13 +72,15 @@ def from_bytes(data: bytes) -> Vector:
 class SqlVectors:
     def __init__(self, db: Database) -> None:
         self.db = db
+        self.model: str | None = None
 
     def adopt(self, model: str) -> None:
         """If the vectors are another model's, drops them all and queues their replacements."""
+        self.model = model
         with self.db.write():
-            if self.db.note("embedder") == model:
+            if self.db.note(EMBEDDER) == model:
                 return
-            self.db.set_note("embedder", model)
+            self.db.set_note(EMBEDDER, model)
             self.db.run(vectors.delete())
             self.db.run(changes.delete().where(changes.c.topic == "vector"))
             self.db.run(jobs.delete().where(jobs.c.kind == EMBED))
@@ -72,8 +88,15 @@ class SqlVectors:
                 items = select(literal(EMBED), table.c.id, literal(0)).where(text != "")
                 self.db.run(jobs.insert().from_select(["kind", "item", "attempts"], items))
 
+    def require(self, model: str | None) -> None:
+        """Of a replica, that the vectors are still its own embedder's."""
+        if model != self.model:
+            raise OtherEmbedderError
+
     def add(self, item: str, shelf: str, made: Sequence[Vector], needed: int = 1) -> None:
         """With fewer than are needed, queues the work of making them all. These serve until then."""
+        if made and self.db.shared:
+            self.require(self.db.note(EMBEDDER))
         if len(made) < needed:
             self.db.insert(jobs, [{"kind": EMBED, "item": item, "attempts": 0}])
         data = {passage_id(item, number): each.astype("<f4").tobytes() for number, each in enumerate(made)}
@@ -98,13 +121,22 @@ class SqlVectors:
     def since(self, shelf: str | None, position: int | None) -> Changes[Shelved]:
         return change_log.since(self.db, "vector", shelf, position, lambda items: self.get(shelf, items))
 
-    def waiting(self, limit: int, owner: str | None = None) -> list[EmbedJob]:
+    def page(self, after: str, limit: int) -> dict[str, Shelved]:
+        rows = self.db.rows(vectors.select().where(vectors.c.item > after).order_by(vectors.c.item).limit(limit))
+        return {row.item: Shelved(row.shelf, from_bytes(row.vector)) for row in rows}
+
+    def waiting(self, limit: int, owner: str | None = None) -> list[str]:
         """Work that has failed comes last, so that it holds nothing up."""
-        rows = self.db.rows(_OWN_WAITING if owner else _WAITING, limit=limit, owner=owner)
-        return [
-            EmbedJob(number, attempts, item, shelf, [question] if text is None else passage_texts(name, text))
-            for number, attempts, item, shelf, name, text, question in rows
-        ]
+        return [row.item for row in self.db.rows(_OWN_NEXT if owner else _NEXT, limit=limit, owner=owner)]
+
+    @contextmanager
+    def lease(self, most: int, owner: str | None = None) -> Iterator[list[EmbedJob]]:
+        with self.db.lease(self.waiting(BATCHES * most, owner), most) as taken:
+            rows = self.db.rows_in(_WAITING, jobs.c.item, taken)
+            yield [
+                EmbedJob(number, attempts, item, shelf, [question] if text is None else passage_texts(name, text))
+                for number, attempts, item, shelf, name, text, question in rows
+            ]
 
     def finish(self, job: EmbedJob, made: Sequence[Vector]) -> None:
         with self.db.write():

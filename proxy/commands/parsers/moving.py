@@ -1,4 +1,4 @@
-"""`export`, `import`, `backup`, `restore` and `rotate`."""
+"""`export`, `import`, `backup`, `restore`, `migrate` and `rotate`."""
 
 import sys
 from argparse import Namespace
@@ -41,6 +41,9 @@ def declare(commands: Commands) -> None:
     restore.add_argument("--replace", action="store_true", help="set aside the data that the folder has")
     restore.set_defaults(run=_restore)
 
+    migrate = commands.add_parser("migrate", help="copy a data folder to storage.database_url and storage.milvus_uri")
+    migrate.set_defaults(run=_migrate)
+
     rotate = commands.add_parser("rotate", help="move a tenant's data to a new key, for the operator")
     whose = rotate.add_mutually_exclusive_group(required=True)
     whose.add_argument("--old-key", type=filled, metavar="KEY", help="the key that has the data")
@@ -51,8 +54,8 @@ def declare(commands: Commands) -> None:
 
     add_proxy(export, importing, strict=True)
     add_proxy(rotate, operator=True)
-    add_folder(backup, restore)
-    add_json(export, importing, backup, restore, rotate)
+    add_folder(backup, restore, migrate)
+    add_json(export, importing, backup, restore, migrate, rotate)
 
 
 def _export(options: Namespace) -> None:
@@ -74,13 +77,25 @@ def _import(options: Namespace) -> None:
 def _backup(options: Namespace) -> None:
     from proxy.commands.backups import backup
 
-    backup(settings_of(options).storage.data_dir, options.file, options.json)
+    backup(_folder(options), options.file, options.json)
 
 
 def _restore(options: Namespace) -> None:
     from proxy.commands.backups import restore
 
-    restore(options.file, settings_of(options).storage.data_dir, options.replace, options.json)
+    restore(options.file, _folder(options), options.replace, options.json)
+
+
+def _folder(options: Namespace) -> Path:
+    if (storage := settings_of(options).storage).database_url:
+        raise StartupError("the data is in storage.database_url, and not in a folder; use pg_dump and pg_restore")
+    return storage.data_dir
+
+
+def _migrate(options: Namespace) -> None:
+    from proxy.commands.migrate import migrate
+
+    migrate(settings_of(options).storage, options.json)
 
 
 def _rotate(options: Namespace) -> None:

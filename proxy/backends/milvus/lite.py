@@ -1,8 +1,7 @@
-"""The vector index: a Milvus Lite collection that follows SQL, and is made again whenever the two disagree."""
+"""Milvus Lite, in this process and in its data folder."""
 
 import json
 import logging
-import re
 import shutil
 import threading
 from collections.abc import Iterator
@@ -11,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from cache_policies.ports import Vector
+from proxy.backends.milvus import BATCH, INDEX, on_shelf
 from proxy.backends.sql.vectors import SqlVectors
 
 log = logging.getLogger("memoproxy")
 
 COLLECTION = "vectors"
-BATCH = 1_000
 # Unflushed rows are searched in a Python loop.
 MOST_UNFLUSHED = 64
 LONGEST_WAIT = 5
@@ -24,8 +23,10 @@ LONGEST_WAIT = 5
 MOST_IDLE = 50_000
 
 
-class MilvusIndex:
-    def __init__(self, folder: Path, vectors: SqlVectors, model: str, dimension: int) -> None:
+class LiteIndex:
+    def __init__(self, folder: Path, note: str, vectors: SqlVectors, model: str, dimension: int) -> None:
+        """The database's `note` says how much of SQL the folder has."""
+        self._note = note
         self._folder = folder
         self._vectors = vectors
         self._model = model
@@ -38,24 +39,21 @@ class MilvusIndex:
         self._searched = False
 
     def search(self, shelf: str, vector: Vector, limit: int) -> dict[str, float]:
-        if not re.fullmatch("[0-9a-f]+", shelf):
-            raise ValueError("a shelf goes into a filter, so it must be a hex digest")
-        self._searched = True
+        self._searched, chosen = True, on_shelf(shelf)
         with self._current() as collection:
-            found = collection.search([vector], top_k=limit, expr=f'shelf == "{shelf}"', output_fields=[])
+            found = collection.search([vector], top_k=limit, expr=chosen, output_fields=[])
         return {hit["id"]: float(hit["distance"]) for hit in found[0]}
 
     def count(self) -> int:
         with self._current() as collection:
             return int(collection.num_entities)
 
-    def follow(self) -> None:
-        """Catches up with SQL, so that a search has less to do."""
+    def follow(self) -> bool:
         if not self._searched and self._vectors.count() > MOST_IDLE:
             self.close()
-            return
+            return False
         with self._current():
-            pass
+            return False
 
     def close(self) -> None:
         with self._lock:
@@ -85,7 +83,7 @@ class MilvusIndex:
         # Imported late: it takes most of a second, which a start need not wait for.
         from milvus_lite import MilvusLite
 
-        model, self._position = json.loads(self._vectors.db.note("milvus") or "[null, null]")
+        model, self._position = json.loads(self._vectors.db.note(self._note) or "[null, null]")
         if model == self._model:
             try:
                 self._milvus = MilvusLite(str(self._folder))
@@ -113,8 +111,7 @@ class MilvusIndex:
         ]
         self._milvus = MilvusLite(str(self._folder))
         self._collection = self._milvus.create_collection(COLLECTION, CollectionSchema(fields))
-        # Search is linear whatever the index, and a filtered HNSW search loses rows.
-        self._collection.create_index("vector", {"index_type": "FLAT", "metric_type": "IP"})
+        self._collection.create_index("vector", dict(INDEX))
         self._collection.load()
 
     def _catch_up(self) -> None:
@@ -125,18 +122,13 @@ class MilvusIndex:
         present = list(changes.present.items())
         for start in range(0, len(present), BATCH):
             # A second insert of an item replaces the first.
-            self._collection.insert(
-                [
-                    {"item": item, "shelf": each.shelf, "vector": each.vector.tolist()}
-                    for item, each in present[start : start + BATCH]
-                ]
-            )
+            self._collection.insert([each.row(item) for item, each in present[start : start + BATCH]])
         self._unflushed += len(present) + len(changes.removed)
         self._position = changes.position
 
     def _flush(self) -> None:
         self._collection.flush()
-        self._vectors.db.set_note("milvus", json.dumps([self._model, self._position]))
+        self._vectors.db.set_note(self._note, json.dumps([self._model, self._position]))
         self._unflushed = 0
 
     def _release(self) -> None:

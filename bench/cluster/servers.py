@@ -1,0 +1,104 @@
+"""PostgreSQL and Milvus Lite's server, on loopback. The tests use them too."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import psycopg
+
+LONGEST_START = 120
+
+
+class Server:
+    def __init__(self, command: Sequence[object], stop: signal.Signals, **options: Any) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port: int = free.getsockname()[1]
+        self._command = [str(self.port if each == "PORT" else each) for each in command]
+        self._stop, self._options = stop, options
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        if self._process:
+            return
+        quiet, until = subprocess.DEVNULL, time.monotonic() + LONGEST_START
+        self._process = subprocess.Popen(self._command, stdout=quiet, stderr=quiet, **self._options)
+        while not self._answers():
+            if self._process.poll() is not None or time.monotonic() > until:
+                raise RuntimeError(f"it did not start: {' '.join(self._command)}")
+            time.sleep(0.05)
+
+    def stop(self) -> None:
+        """With no time to save anything."""
+        if process := self._process:
+            self._process = None
+            process.send_signal(self._stop)
+            process.wait()
+
+    def _answers(self) -> bool:
+        with socket.socket() as line:
+            return line.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class PostgresServer(Server):
+    def url(self, database: str = "postgres") -> str:
+        return f"postgresql://memoproxy@127.0.0.1:{self.port}/{database}"
+
+    def run(self, statement: str, database: str = "postgres") -> list[Any]:
+        with psycopg.connect(self.url(database), autocommit=True) as connection:
+            cursor = connection.execute(statement.encode())
+            return cursor.fetchall() if cursor.description else []
+
+    def _answers(self) -> bool:
+        try:
+            return bool(self.run("SELECT 1"))
+        except psycopg.OperationalError:
+            return False
+
+
+class MilvusServer(Server):
+    @property
+    def uri(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
+@contextmanager
+def postgres(durable: bool = True) -> Iterator[PostgresServer]:
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    if not found:
+        raise RuntimeError("PostgreSQL's initdb is not on PATH; on Debian, install the package postgresql")
+    with TemporaryDirectory() as folder:
+        # It refuses to run as root.
+        options: dict[str, Any] = {"cwd": folder} | ({"user": "nobody"} if os.geteuid() == 0 else {})
+        if user := options.get("user"):
+            shutil.chown(folder, user)
+        flags = ["--username=memoproxy", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
+        subprocess.run([found, *flags, folder], check=True, stdout=subprocess.DEVNULL, **options)
+        command = [Path(found).resolve().with_name("postgres"), "-D", folder, "-h", "127.0.0.1", "-p", "PORT", "-k", ""]
+        server = PostgresServer([*command, *([] if durable else ["-F"])], signal.SIGQUIT, **options)
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()
+
+
+@contextmanager
+def milvus() -> Iterator[MilvusServer]:
+    with TemporaryDirectory() as folder:
+        program = Path(sys.executable).with_name("milvus-lite")
+        command = [program, "server", "--host", "127.0.0.1", "--port", "PORT", "--data-dir", folder]
+        server = MilvusServer(command, signal.SIGKILL)
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()

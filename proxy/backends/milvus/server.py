@@ -1,0 +1,195 @@
+"""A Milvus server. One replica at a time writes to it, and a search takes from SQL what it has yet to be given."""
+
+import json
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import astuple, dataclass, replace
+from typing import Any
+
+from cache_policies.keys import digest
+from cache_policies.ports import Vector
+from proxy.backends.milvus import BATCH, INDEX, on_shelf
+from proxy.backends.sql import change_log
+from proxy.backends.sql.vectors import EMBEDDER, Shelved, SqlVectors
+from proxy.errors import StartupError, one_line, require_cluster
+
+log = logging.getLogger("memoproxy")
+
+NOTE = "milvus server"
+LONGEST_SEARCH, LONGEST_WRITE = 5, 20
+# The server's own limit on a search's results.
+MOST_FOUND = 16_384
+PARTITIONS = 64
+
+
+@dataclass(frozen=True)
+class Copied:
+    """How much of SQL a collection has."""
+
+    collection: str = ""
+    position: int = 0
+    after: str | None = ""
+    """While it is being filled, the last item that it has been given. Then `None`."""
+
+
+class ServerIndex:
+    def __init__(self, uri: str, vectors: SqlVectors, model: str, dimension: int) -> None:
+        self._uri = uri
+        self._vectors, self._db = vectors, vectors.db
+        self._dimension = dimension
+        # So several deployments can share a server.
+        self._name = f"memoproxy_{digest(model, vectors.db.secret)[:16]}"
+        self._client: Any = None
+        self._connecting = threading.Lock()
+        self._checked = False
+
+    def search(self, shelf: str, vector: Vector, limit: int) -> dict[str, float]:
+        copied, chosen = self._copied(), on_shelf(shelf)
+        ready = copied.collection == self._name and copied.after is None
+        later, cosines = self._vectors.since(shelf, copied.position if ready else None), {}
+        if not later.whole:
+            changed = {*later.present, *later.removed}
+            # A strongly consistent search sees every write that came before the note that was read.
+            with self._connected() as client:
+                (found,) = client.search(
+                    self._name,
+                    [vector.tolist()],
+                    filter=chosen,
+                    limit=min(limit + len(changed), MOST_FOUND),
+                    consistency_level="Strong",
+                    timeout=LONGEST_SEARCH,
+                )
+            cosines = {hit["item"]: float(hit["distance"]) for hit in found if hit["item"] not in changed}
+        cosines |= {item: float(each.vector @ vector) for item, each in later.present.items()}
+        return dict(sorted(cosines.items(), key=lambda each: -each[1])[:limit])
+
+    def count(self) -> int:
+        while self._advance() is not False:
+            time.sleep(0.01)
+        return self._count()
+
+    def follow(self) -> bool:
+        return bool(self._advance())
+
+    def close(self) -> None:
+        client, self._client, self._checked = self._client, None, False
+        if client is not None:
+            with suppress(Exception):
+                client.close()
+
+    def _advance(self) -> bool | None:
+        """Gives it the changes, and one page if it is being filled. `None` if another replica is doing that."""
+        with self._db.lease([NOTE]) as taken:
+            if not taken:
+                return None
+            self._vectors.require(self._db.note(EMBEDDER))
+            with self._connected() as client:
+                exists = client.has_collection(self._name, timeout=LONGEST_SEARCH)
+            before = self._copied()
+            with self._db.read():
+                changes = change_log.since(self._db, "vector", None, before.position, self._load)
+                page = {} if before.after is None else self._vectors.page(before.after, BATCH)
+                expected = None if self._checked or before.after is not None else self._vectors.count()
+            if not exists or changes.whole or before.collection != self._name:
+                self._create(before, changes.position)
+                return True
+            self._write(list(changes.removed), {**changes.present, **page})
+            if expected is not None and self._count() != expected:
+                log.warning("Rebuilding the vector index from the database.")
+                self._create(before, changes.position)
+                return True
+            self._checked = before.after is None
+            after = [*page][-1] if len(page) == BATCH else None
+            if (now := replace(before, position=changes.position, after=after)) != before:
+                self._db.set_note(NOTE, json.dumps(astuple(now)))
+            return after is not None
+
+    def _load(self, items: Any) -> Mapping[str, Shelved]:
+        """All of them would not fit in RAM. They come page by page."""
+        return self._vectors.get(None, items) if items else {}
+
+    def _create(self, before: Copied, position: int) -> None:
+        # First, so that searches go to SQL, and so that a failure from here on begins again.
+        self._db.set_note(NOTE, json.dumps(astuple(Copied())))
+        with self._connected() as client:
+            from pymilvus import DataType
+
+            for name in {before.collection, self._name} - {""}:
+                if client.has_collection(name, timeout=LONGEST_WRITE):
+                    client.drop_collection(name, timeout=LONGEST_WRITE)
+            schema, index = client.create_schema(auto_id=False), client.prepare_index_params()
+            schema.add_field("item", DataType.VARCHAR, is_primary=True, max_length=64)
+            schema.add_field("shelf", DataType.VARCHAR, is_partition_key=True, max_length=64)
+            schema.add_field("vector", DataType.FLOAT_VECTOR, dim=self._dimension)
+            index.add_index("vector", **INDEX)
+            # Given an index, this loads the collection too.
+            client.create_collection(
+                self._name,
+                schema=schema,
+                index_params=index,
+                num_partitions=PARTITIONS,
+                consistency_level="Strong",
+                timeout=LONGEST_WRITE,
+            )
+        self._db.set_note(NOTE, json.dumps(astuple(Copied(self._name, position))))
+
+    def _write(self, removed: list[str], present: Mapping[str, Shelved]) -> None:
+        rows = list(present.items())
+        with self._connected() as client:
+            for start in range(0, len(removed), BATCH):
+                client.delete(self._name, ids=removed[start : start + BATCH], timeout=LONGEST_WRITE)
+            for start in range(0, len(rows), BATCH):
+                batch = [each.row(item) for item, each in rows[start : start + BATCH]]
+                client.upsert(self._name, batch, timeout=LONGEST_WRITE)
+
+    def _count(self) -> int:
+        with self._connected() as client:
+            # A server that has restarted may have left it unloaded.
+            client.load_collection(self._name, timeout=LONGEST_WRITE)
+            (row,) = client.query(
+                self._name, filter="", output_fields=["count(*)"], consistency_level="Strong", timeout=LONGEST_WRITE
+            )
+        return int(row["count(*)"])
+
+    def _copied(self) -> Copied:
+        return Copied(*json.loads(self._db.note(NOTE) or "[]"))
+
+    @contextmanager
+    def _connected(self) -> Iterator[Any]:
+        if not self._connecting.acquire(timeout=LONGEST_SEARCH):
+            raise TimeoutError("Milvus does not answer")
+        try:
+            client = self._client = self._client or _connect(self._uri)
+        finally:
+            self._connecting.release()
+        try:
+            yield client
+        except Exception:
+            # It may have lost rows. The next to follow SQL counts them.
+            if self._client is client:
+                self.close()
+            raise
+
+
+def reach(uri: str) -> None:
+    require_cluster("storage.milvus_uri", "pymilvus")
+    try:
+        _connect(uri).close()
+    except Exception as error:
+        raise StartupError(f"Milvus does not answer: {one_line(error)}") from error
+
+
+def _connect(uri: str) -> Any:
+    # Importing it would put some .env file's variables into the environment.
+    os.environ.setdefault("PYTHON_DOTENV_DISABLED", "1")
+    # Imported late: it takes a second, which a start need not wait for.
+    from pymilvus import MilvusClient
+
+    # It logs each failure with a traceback, and we log it in a line.
+    for name in ("pymilvus", "pymilvus.milvus_client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    return MilvusClient(uri, timeout=LONGEST_SEARCH, dedicated=True)

@@ -1,0 +1,82 @@
+"""All that a replica needs for an exact hit, in one statement. PostgreSQL only."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+from sqlalchemy import column, text
+
+from cache_policies.entries import Entry, EntryStore
+from graph_layer.model import Block
+from proxy.backends.sql.credentials import Standing
+from proxy.backends.sql.database import Database
+from proxy.backends.sql.entries import entry_of
+from proxy.backends.sql.prepared import Prepared
+from proxy.backends.sql.rows import block_of
+from proxy.backends.sql.vectors import EMBEDDER
+
+# A later turn's key depends on the blocks that this statement reads. So its entry is looked for by its question.
+_GLIMPSE = Prepared(
+    text(f"""
+    SELECT json_build_object(
+        'embedder', (SELECT value FROM meta WHERE key = '{EMBEDDER}'),
+        'alias', (SELECT tenant FROM aliases WHERE key = :key),
+        'standings', (SELECT json_agg(credentials) FROM credentials WHERE tenant = ANY(:standings)),
+        'versions', (SELECT json_object_agg(id, version) FROM owners WHERE id = ANY(:owners)),
+        'blocks', (SELECT json_agg(blocks) FROM blocks WHERE id = ANY(:blocks) AND owner = :owner),
+        'said', EXISTS (SELECT FROM memories WHERE owner = :owner AND identity = :identity),
+        'entries', (SELECT json_agg(found) FROM (
+            SELECT * FROM entries WHERE key = ANY(:entries)
+            UNION ALL (
+                SELECT * FROM entries WHERE tenant = :tenant AND "user" = :user AND question_digest = :question
+                ORDER BY position DESC LIMIT 4
+            )
+        ) found)
+    ) AS found
+    """).columns(column("found"))
+)
+
+
+@dataclass(frozen=True)
+class Sought:
+    owners: Sequence[str] = field(default_factory=list)
+    owner: str | None = None
+    blocks: Sequence[str] = field(default_factory=list)
+    identity: str | None = None
+    """Of the user's new message."""
+    entries: Sequence[str] = field(default_factory=list)
+    user: str | None = None
+    question: str | None = None
+    """Its digest."""
+
+
+class Glimpse:
+    """Answers as the stores would have, at one moment."""
+
+    def __init__(
+        self, db: Database, store: EntryStore, key: str, tenant: str, standings: list[str], sought: Sought
+    ) -> None:
+        found = db.value(_GLIMPSE, key=key, tenant=tenant, standings=standings, **vars(sought))
+        self.embedder: str | None = found["embedder"]
+        self.alias: str | None = found["alias"]
+        self.said: bool = found["said"]
+        self.standings = {row.tenant: Standing(row.accepted_at, row.refused) for row in _rows(found["standings"])}
+        self._versions: dict[str, int] = found["versions"] or {}
+        self._blocks = {row.id: block_of(row) for row in _rows(found["blocks"])}
+        self._entries = dict.fromkeys(sought.entries) | {row.key: entry_of(row) for row in _rows(found["entries"])}
+        self._store = store
+
+    def version(self, owner: str) -> int:
+        return self._versions.get(owner, 0)
+
+    def blocks(self, owner: str, keys: Collection[str]) -> dict[str, Block]:
+        return self._blocks
+
+    def by_key(self, key: str) -> Entry | None:
+        """Without its vector."""
+        return self._entries[key] if key in self._entries else self._store.by_key(key)
+
+
+def _rows(found: list[dict[str, Any]] | None) -> list[SimpleNamespace]:
+    return [SimpleNamespace(**each) for each in found or ()]

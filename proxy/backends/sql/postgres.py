@@ -1,0 +1,84 @@
+"""The database that replicas share."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import URL, NullPool, create_engine, inspect, make_url, text
+from sqlalchemy.exc import DBAPIError
+
+from proxy.backends.sql.backups import CONTENTS, Contents
+from proxy.backends.sql.database import LEASE, Database, cursor_of
+from proxy.errors import StartupError, one_line, require_cluster
+
+APPLICATION = "memoproxy"
+# The URL's own parameters win. With these, a server that has vanished is noticed within ten seconds.
+DEFAULTS = {
+    "application_name": APPLICATION,
+    "client_encoding": "utf8",
+    "connect_timeout": "3",
+    "keepalives_idle": "4",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "10000",
+}
+# The server ends a transaction whose replica has been silent for this long, and so frees its locks.
+_LAPSING = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {:.0f}"
+_TRY = "SELECT name FROM unnest(%s::text[]) name WHERE pg_try_advisory_xact_lock(hashtextextended(name, 0)) LIMIT %s"
+
+
+class Postgres(Database):
+    shared = True
+    _begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+    # One writer at a time, as in SQLite. So the change log is in the order of commits, and nothing is stored beside a
+    # deletion that should have covered it.
+    _begin_write = f"{_LAPSING.format(15_000)}; SELECT pg_advisory_xact_lock(hashtextextended('write', 0))"
+
+    def __init__(self, address: str) -> None:
+        options = {"isolation_level": "AUTOCOMMIT", "paramstyle": "format", "use_native_hstore": False}
+        super().__init__(name_of(address), _url(address), **options)
+
+    @contextmanager
+    def lease(self, names: Sequence[str], most: int = 1, seconds: float = LEASE) -> Iterator[list[str]]:
+        """Advisory locks, in a transaction of their own: they end with the worker, and go by the server's clock."""
+        if not names:
+            yield []
+            return
+        with self._transaction(_LAPSING.format(seconds * 1000)) as connection:
+            (cursor := cursor_of(connection)).execute(_TRY, (list(names), most))
+            yield [name for (name,) in cursor.fetchall()]
+
+    def in_use(self) -> bool:
+        """By another process of ours. Each keeps a connection open."""
+        self.close()
+        others = "datname = current_database() AND application_name = :name AND pid <> pg_backend_pid()"
+        for _ in range(20):
+            if not self.value(text(f"SELECT count(*) FROM pg_stat_activity WHERE {others}"), name=APPLICATION):
+                return False
+            # A connection that has just been closed is listed for a moment more.
+            time.sleep(0.05)
+        return True
+
+    def _configure(self, connection: Any, _: object) -> None:
+        """Nothing is set for a session, which a pooler may not keep."""
+
+
+def name_of(address: str) -> str:
+    """Without its password."""
+    return make_url(address).set(query={}).render_as_string(hide_password=True)
+
+
+def examine(address: str) -> Contents | None:
+    """`None` if it has no tables yet. It changes nothing."""
+    try:
+        with create_engine(_url(address), poolclass=NullPool).connect() as db:
+            return Contents(*db.execute(text(CONTENTS)).one()) if inspect(db).has_table("alembic_version") else None
+    except DBAPIError as error:
+        raise StartupError(f"cannot open the database {name_of(address)}: {one_line(error.orig or error)}") from error
+
+
+def _url(address: str) -> URL:
+    require_cluster("storage.database_url", "psycopg")
+    url = make_url(address)
+    return url.set(drivername="postgresql+psycopg", query={**DEFAULTS, **url.query})

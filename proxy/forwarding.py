@@ -1,0 +1,65 @@
+"""The last of a request's path: injects the blocks, relays the upstream's reply, and commits the exchange."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+
+from cache_policies.entries import Bypass, Miss
+from graph_layer.blocks import estimate_tokens
+from graph_layer.short_term.window import Window
+from proxy.call import Call
+from proxy.delegations import Delegations
+from proxy.delivery import Head, Part
+from proxy.protocols.base import Answer, dumps, overflows
+from proxy.relay import relay
+from proxy.runner import Runner
+from proxy.stages import Progress, Stages
+
+
+@dataclass(frozen=True)
+class Forwarder:
+    stages: Stages
+    runner: Runner
+    delegations: Delegations
+
+    async def forward(self, call: Call, progress: Progress) -> AsyncGenerator[Part, None]:
+        """If the blocks overflow the model's context, the request is sent again without them."""
+        report, window, outbound = call.report, progress.window, call.outbound
+        long_term = {at: each for at, each in progress.blocks(call).items() if at not in window.dropped}
+        blocks = {at: window.blocks.get(at, "") + long_term.get(at, "") for at in {*window.blocks, *long_term}}
+        if not progress.answer:
+            report.memories = len(progress.recall.block.memories) if progress.recall.block else 0
+            report.injected, report.basis = sum(map(estimate_tokens, blocks.values())), progress.recall.basis.dump()
+        if call.shadow:
+            blocks = {}
+        elif blocks or window.dropped:
+            outbound = replace(outbound, body=dumps(call.wire.inject(call.prompt, blocks, window.dropped)))
+        if call.prompt.stream and isinstance(progress.outcome, Miss) and not call.controls.cache.no_store:
+            report.entry = call.entry_id
+        parts = relay(call, outbound, lambda answer: self._commit(call, progress, answer), self.stages.credentials)
+        async with aclosing(parts):
+            head = await anext(parts)
+            if not (blocks and isinstance(head, Head) and overflows(head.status, head.refusal)):
+                yield head
+                async for part in parts:
+                    yield part
+                return
+        report.outcome, report.entry = Bypass("context-overflow"), None
+        report.memory = str(
+            replace(call.memory, mode="write-only" if call.memory.writes else "off", reason="context-overflow")
+        )
+        bare = Progress(progress.ask, report.outcome, vector=progress.vector, window=Window(window.dropped))
+        async with aclosing(self.forward(call, bare)) as parts:
+            async for part in parts:
+                yield part
+
+    async def _commit(self, call: Call, progress: Progress, answer: Answer) -> None:
+        report = call.report
+        self.delegations.note(call, answer)
+        # In shadow mode, what would have been a hit is forwarded too.
+        if not progress.answer:
+            if isinstance(progress.outcome, Miss) or call.memory.mode != "off":
+                progress = await self.runner.attempt(self.stages.commit, call, progress, self.runner.due(), answer)
+            report.stored, report.entry = progress.stored, call.entry_id if progress.stored else None
+            report.basis, report.used = progress.basis, answer.tokens(call.prompt.messages)
+        report.answer = answer.said

@@ -1,0 +1,71 @@
+"""What a process that shares its database asks it before it trusts its own RAM."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from cache_policies.keys import digest
+from graph_layer.writer import new_identity
+from proxy.backends.sql.entries import SqlEntries
+from proxy.backends.sql.glimpses import Glimpse, Sought
+from proxy.backends.sql.vectors import SqlVectors
+from proxy.call import Call
+from proxy.credentials import Credentials, rows_of
+from proxy.identity import Identity
+from proxy.rotation import Aliases
+from proxy.threads import Pool
+
+# Another replica saves its traces every second.
+TRACES_LAG = 1.5
+
+
+class KeyMovedError(Exception):
+    """Another replica has rotated the request's key, which is now known to open another tenant."""
+
+
+@dataclass(frozen=True)
+class Replica:
+    entries: SqlEntries
+    vectors: SqlVectors
+    identity: Identity
+    aliases: Aliases
+    credentials: Credentials
+    threads: Pool
+    deadline: float
+
+    def glimpse(self, call: Call, blocks: list[str]) -> Glimpse:
+        """`blocks` are the keys of those that the conversation may have."""
+        ask, dialogue = call.ask, call.dialogue
+        sought = Sought(
+            owners=[each.id for each in dialogue.owners],
+            owner=dialogue.owner.id,
+            blocks=blocks,
+            identity=new_identity(dialogue) if call.memory.writes else None,
+            entries=[ask.key(scope) for scope in ask.scopes],
+            user=ask.user,
+            question=digest(ask.question) if blocks else None,
+        )
+        seen = self._look(call.outbound.headers, ask.tenant, sought)
+        self.vectors.require(seen.embedder)
+        return seen
+
+    async def catch_up(self, headers: Mapping[str, str]) -> None:
+        """On a request's key alone. Where the database cannot say, nothing can be served from it either."""
+        self.identity.tenant(headers)
+        with suppress(Exception):
+            async with asyncio.timeout(self.deadline):
+                try:
+                    await self.threads(self._look, headers, self.identity.tenant(headers), Sought())
+                except KeyMovedError:
+                    await self.threads(self._look, headers, self.identity.tenant(headers), Sought())
+
+    def _look(self, headers: Mapping[str, str], tenant: str, sought: Sought) -> Glimpse:
+        key = self.identity.key_of(headers)
+        seen = Glimpse(self.vectors.db, self.entries, key, tenant, rows_of(tenant), sought)
+        if seen.alias:
+            self.aliases.learn(key, seen.alias)
+            if self.identity.tenant(headers) != tenant:
+                raise KeyMovedError
+        self.credentials.learn(seen.standings)
+        return seen
