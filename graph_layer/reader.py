@@ -1,11 +1,14 @@
 """Recalls memories for a prompt, and judges whether an earlier recall still holds."""
 
-from collections.abc import Collection, Sequence
+import threading
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from cachetools import LRUCache
 
+from cache_policies.keys import checksum
 from cache_policies.material import split
 from cache_policies.ports import Clock, Vector
 from graph_layer.blocks import compose, estimate_tokens, from_space, held_at, places
@@ -22,6 +25,7 @@ from graph_layer.store import MemoryStore, Versions
 # All of a conversation's blocks together take at most this many budgets.
 BUDGETS_PER_CONVERSATION = 5
 LEADING = 3
+MOST_HELD = 10_000
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,9 @@ class MemoryReader:
         self._retriever = retriever
         self._clock = clock
         self._options = options
+        self._held: LRUCache[tuple[str, str], dict[str, int]] = LRUCache(MOST_HELD)
+        """The versions at which a basis last held for a question. A shared entry has no place for its readers'."""
+        self._lock = threading.Lock()
 
     def recall(self, dialogue: Dialogue, replay: Replay, vector: Vector, wanted: Wanted) -> Recall:
         """A block of the memories that bear on the new message, and are new to the conversation."""
@@ -185,7 +192,18 @@ class MemoryReader:
             # A statement that is still waiting for its vector cannot be judged.
             if self._store.awaits_vectors(owner, seen, basis.own):
                 return None
-        return None if missing else replace(basis, versions=versions).dump()
+        if missing:
+            return None
+        with self._lock:
+            self._held[stored, checksum(question)] = versions
+        return replace(basis, versions=versions).dump()
+
+    def has_held(self, stored: str, question: str, versions: Mapping[str, int]) -> bool:
+        """Whether it is known to hold at these versions, without asking the store."""
+        if Basis.load(stored).versions.items() <= versions.items():
+            return True
+        with self._lock:
+            return self._held.get((stored, checksum(question))) == versions
 
     def search(
         self, owners: Collection[str], query: Query, strategy: str, plan: Sequence[Planned], explain: bool

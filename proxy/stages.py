@@ -95,8 +95,8 @@ class Stages:
         if isinstance(progress.outcome, Bypass):
             return progress
 
-        def unchanged(basis: str, *_: object) -> str:
-            if Basis.load(basis).versions.items() - replay.versions.items():
+        def unchanged(basis: str, question: str, _: object) -> str:
+            if not self.reader.has_held(basis, question, replay.versions):
                 raise _UnsettledError
             return basis
 

@@ -34,12 +34,20 @@ class Client:
         self.name, self.chance, self.numbers = name, Random(name), count()
         self.answers, self.imported, self.deleted = {}, {}, set()
 
-    def work(self, url, acknowledged):
+    def work(self, url, acknowledged, going_on=lambda: True):
         self.http = httpx.Client(base_url=url, headers={"Authorization": "Bearer key"}, timeout=60, **LOCAL)
         with self.http, suppress(httpx.TransportError):
-            while True:
+            while going_on():
                 self.chance.choice([self.chat, self.stream, self.remember, self.delete])()
                 acknowledged.release()
+
+    def check(self, proxy):
+        held = proxy.memories(user_id=self.name)
+        assert self.imported.items() <= held.items() and self.deleted.isdisjoint(held.values())
+        assert {*self.answers, *self.answers.values()} <= {*held.values()}
+        for question, answer in self.answers.items():
+            hit = proxy.chat(question, user=self.name, memory={"mode": "write-only"})
+            assert (hit.cache, hit.text) == ("hit", answer)
 
     def chat(self):
         reply = self.http.post("/v1/chat/completions", json=self.request(question := self.question()))
@@ -99,13 +107,8 @@ def test_what_was_acknowledged_holds_after_being_killed_at_random(stopped, upstr
 
     proxy = stopped.start(cache={"ttl": 1e9})
     for client in clients:
-        held = proxy.memories(user_id=client.name)
         assert client.answers and client.imported and client.deleted
-        assert client.imported.items() <= held.items() and client.deleted.isdisjoint(held.values())
-        assert {*client.answers, *client.answers.values()} <= {*held.values()}
-        for question, answer in client.answers.items():
-            hit = proxy.chat(question, user=client.name, memory={"mode": "write-only"})
-            assert (hit.cache, hit.text) == ("hit", answer)
+        client.check(proxy)
     proxy.wait_for_queue()
     assert proxy.services.milvus.count() == proxy.services.vectors.count()
     with closing(sqlite3.connect(proxy.data_dir / "memoproxy.db")) as db:

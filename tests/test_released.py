@@ -1,0 +1,16 @@
+"""What users have stored opens whole. Every later version must pass this, with the dumps as they are."""
+
+import pytest
+
+from proxy.backends.sql.schema import REVISION
+from tests import released
+
+
+@pytest.mark.parametrize("name", released.FORMATS)
+def test_a_released_data_folder_opens_whole(stopped, upstream, name):
+    released.unpack(name, stopped.data_dir)
+    released.check(name, stopped.start(), upstream)
+
+
+def test_todays_format_has_a_dump():
+    assert released.LATEST == REVISION
