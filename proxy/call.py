@@ -90,26 +90,26 @@ class Call:
 
     @cached_property
     def dialogue(self) -> Dialogue:
-        tenant, asked = self.caller.tenant, self.controls.memory
-        spaces = tuple(Owner(tenant, name, "space") for name in asked.spaces if self.memory.reads)
+        tenant, wanted = self.caller.tenant, self.controls.memory
+        spaces = tuple(Owner(tenant, name, "space") for name in wanted.spaces if self.memory.reads)
         # No user has the empty name. It holds the blocks of those who only read spaces, and never a memory.
         owner = Owner(tenant, self.caller.user or "")
         prompt = self.prompt
-        return Dialogue(owner, asked.conversation, prompt.messages, prompt.asked, spaces, prompt.follows, self.shadow)
+        return Dialogue(owner, wanted.conversation, prompt.messages, prompt.asked, spaces, prompt.follows, self.shadow)
 
 
 def plan_memory(prompt: Prompt, caller: Caller, controls: Controls, settings: Settings) -> MemoryPlan:
-    asked = controls.memory
-    mode, reason = (asked.mode, "requested") if asked.mode else (settings.memory.mode, "configured")
-    budget = settings.memory.max_tokens if asked.max_tokens is None else asked.max_tokens
-    plan = MemoryPlan(mode, reason, budget, asked.strategy, settings.memory.portrait)
+    wanted = controls.memory
+    mode, reason = (wanted.mode, "requested") if wanted.mode else (settings.memory.mode, "configured")
+    budget = settings.memory.max_tokens if wanted.max_tokens is None else wanted.max_tokens
+    plan = MemoryPlan(mode, reason, budget, wanted.strategy, settings.memory.portrait)
     if mode == "off":
         return plan
-    if _too_large(prompt):
+    if prompt.characters > LONGEST_READ:
         return plan.off("too-large")
-    tokens = settings.memory.context_tokens if asked.context_tokens is None else asked.context_tokens
-    plan = replace(plan, context_tokens=tokens or 0, context_mode=asked.context_mode or settings.memory.context_mode)
-    if caller.user is None and (not asked.spaces or mode == "write-only"):
+    tokens = settings.memory.context_tokens if wanted.context_tokens is None else wanted.context_tokens
+    plan = replace(plan, context_tokens=tokens or 0, context_mode=wanted.context_mode or settings.memory.context_mode)
+    if caller.user is None and (not wanted.spaces or mode == "write-only"):
         return plan.off("no-user")
     if prompt.kind == "unknown" or (prompt.kind == "task" and mode == "auto"):
         return plan.off(prompt.kind)
@@ -123,15 +123,11 @@ def plan_memory(prompt: Prompt, caller: Caller, controls: Controls, settings: Se
 def bypass_of(prompt: Prompt, settings: Settings) -> Bypass | None:
     if prompt.kind == "unknown":
         return Bypass("not-understood")
-    if _too_large(prompt):
+    if prompt.characters > LONGEST_READ:
         return Bypass("too-large")
     if prompt.temperature is not None and prompt.temperature > settings.cache.max_temperature:
         return Bypass("temperature")
     return Bypass(prompt.uncacheable) if prompt.uncacheable else None
-
-
-def _too_large(prompt: Prompt) -> bool:
-    return sum(len(each.text) for each in prompt.messages) > LONGEST_READ
 
 
 def ask_of(call: Call) -> Ask:

@@ -62,6 +62,10 @@ class Prompt:
     def split(self) -> Split:
         return split("" if self.asked is None else self.messages[self.asked].text)
 
+    @cached_property
+    def characters(self) -> int:
+        return sum(len(each.text) for each in self.messages)
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -82,7 +86,7 @@ class Answer:
     personal: bool = False
     """Whoever has it can read the request at the provider."""
 
-    def tokens(self, asked: Sequence[Message] = ()) -> Tokens:
+    def tokens(self, sent: Sequence[Message] = ()) -> Tokens:
         """As the upstream counted them. A stream may not say, and then four characters are taken for one."""
         usage = object_of(self.body.get("usage"))
 
@@ -92,7 +96,7 @@ class Answer:
             return given if believed and given else sum(len(each.text) for each in messages) // 4
 
         return Tokens(
-            count(("prompt_tokens", "input_tokens"), asked),
+            count(("prompt_tokens", "input_tokens"), sent),
             count(("completion_tokens", "output_tokens"), self.messages),
         )
 
