@@ -19,6 +19,8 @@ Arguments = TypeVarTuple("Arguments")
 
 NICENESS = 10
 
+_this_thread = threading.local()
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -26,7 +28,7 @@ def cores() -> int:
 
 def is_nice() -> bool:
     """Whether this thread is a nice pool's."""
-    return getattr(threading.current_thread(), "nice", False)
+    return getattr(_this_thread, "nice", False)
 
 
 class Pool:
@@ -80,7 +82,7 @@ class Pool:
             thread.join(max(until - time.monotonic(), 0))
 
     def _work(self, number: int, nice: bool) -> None:
-        vars(threading.current_thread())["nice"] = nice
+        _this_thread.nice = nice
         # Only on Linux is that a thread's own.
         if nice and sys.platform == "linux":
             with suppress(OSError):
