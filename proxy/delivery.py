@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from cache_policies.ports import Clock
 from proxy.call import Call
-from proxy.errors import RequestError
+from proxy.protocols import sse
 from proxy.protocols.base import Answer
 from proxy.upstreams.base import Headers
 
@@ -53,7 +53,7 @@ async def as_follower(call: Call, head: Head, parts: AsyncIterator[Part], clock:
         yield _head(call)
         yield call.wire.replay(prompt, answer, fresh_id, clock())
     elif head.streamed:
-        raise RequestError(502, "upstream_broke_off", "The upstream's stream ended before its answer did.")
+        raise sse.ended_early()
     else:
         yield head
         yield b"".join(part for part in received if isinstance(part, bytes))

@@ -11,7 +11,6 @@ from proxy.delivery import Head, Part
 from proxy.errors import RequestError
 from proxy.protocols import sse
 from proxy.protocols.base import Answer, dumps, loads
-from proxy.protocols.chat_stream import DONE
 from proxy.upstreams.base import Outbound, Reply
 
 Commit = Callable[[Answer], Awaitable[None]]
@@ -98,9 +97,9 @@ async def _stream(call: Call, reply: Reply, commit: Commit) -> AsyncGenerator[Pa
         await commit(answer)
         yield answer
     elif not (failure or assembler.finishing or call.shadow):
-        failure = RequestError(502, "upstream_broke_off", "The upstream's stream ended before its answer did.")
+        failure = sse.ended_early()
     # An SDK reads nothing after "[DONE]".
-    for each in held[:-1] if failure and held and sse.data_of(held[-1]) == DONE else held:
+    for each in held[:-1] if failure and held and sse.data_of(held[-1]) == sse.DONE else held:
         yield each
     if failure:
         # To an SDK, a stream that merely stops looks like success.

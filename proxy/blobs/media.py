@@ -19,7 +19,7 @@ ROUTES = {"/images/generations": "images", "/audio/speech": "speech", "/audio/tr
 # OpenAI's links last an hour, and the client has yet to follow them.
 LINK_LIFETIME = 600
 
-_LAST_FRAME = re.compile(rb"data: ?\[DONE\]\r?\n\r?\n\Z")
+_DONE_FRAME = re.compile(rb"data: ?\[DONE\]\r?\n\r?\n\Z")
 _CUE = re.compile(r"(?:(?<!\s)\s+)?(?:^\d+\r?\n)?^[\d:.,]+ --> .*\s*", re.MULTILINE)
 _ENCODED = ("b64_json", "audio")
 
@@ -49,7 +49,7 @@ async def _copying(cache: BlobCache, order: Order, lookup: Lookup, reply: Reply,
         if len(copy) <= cache.store.largest:
             copy += chunk
             # Clients stop reading here, so it waits for the commit.
-            if streamed and _LAST_FRAME.search(copy[-32:]):
+            if streamed and _DONE_FRAME.search(copy[-32:]):
                 last = chunk
                 break
         yield chunk
@@ -73,7 +73,7 @@ def _content(kind: str, body: bytes) -> object:
     """What can be read in a reply. `None` if it failed or was cut short."""
     if kind.startswith("text/event-stream"):
         data = map(sse.data_of, re.split(rb"\r?\n\r?\n", body))
-        events = [loads(each) for each in data if each and each != "[DONE]"]
+        events = [loads(each) for each in data if each and each != sse.DONE]
         sound = events and all(map(_succeeded, events)) and body.endswith((b"\n\n", b"\r\n\r\n"))
         return events if sound and str(events[-1].get("type")).endswith((".done", ".completed")) else None
     if "json" in kind:

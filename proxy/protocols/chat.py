@@ -96,7 +96,7 @@ class ChatCompletions:
         body["usage"] = body.get("usage") or dict.fromkeys(("prompt_tokens", "completion_tokens", "total_tokens"), 0)
         if not prompt.stream:
             return dumps(body)
-        return b"".join(map(sse.event, chat_stream.chunks(body, prompt.wants_usage))) + chat_stream.LAST_FRAME
+        return b"".join(map(sse.event, chat_stream.chunks(body, prompt.wants_usage))) + sse.DONE_FRAME
 
     def reissue(self, prompt: Prompt, frame: bytes, fresh_id: str) -> bytes:
         chunk = loads(sse.data_of(frame) or "")

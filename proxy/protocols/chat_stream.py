@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from proxy.protocols import sse
 from proxy.protocols.base import MISSHAPEN, Answer, Json, loads, object_of
 
-DONE = "[DONE]"
-LAST_FRAME = f"data: {DONE}\n\n".encode()
 # Strings that a provider may repeat in each chunk. All others are fragments.
 REPEATED = ("role", "id", "type", "name", "format")
 # What a choice has in fragments, beside its delta.
@@ -25,7 +24,7 @@ class ChatAssembler:
         self.ended = False
 
     def feed(self, data: str) -> None:
-        if data.strip() == DONE:
+        if data.strip() == sse.DONE:
             self.ended = True
             return
         try:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from proxy.protocols import sse
 from proxy.protocols.base import MISSHAPEN, Answer, Json, dumps, loads
 
 # The field that each delta brings a fragment of.
@@ -26,8 +27,7 @@ class MessagesAssembler:
         self.ended = False
 
     def feed(self, data: str) -> None:
-        # Some gateways add OpenAI's last frame.
-        if data.strip() == "[DONE]":
+        if data.strip() == sse.DONE:
             return
         try:
             self._add(loads(data))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from proxy.protocols import sse
 from proxy.protocols.base import Answer, Json, loads, object_of
 
 ENDINGS = {"response.completed": "completed", "response.incomplete": "incomplete", "response.failed": "failed"}
@@ -21,7 +22,7 @@ class ResponsesAssembler:
         self.ended = False
 
     def feed(self, data: str) -> None:
-        if data.strip() == "[DONE]":
+        if data.strip() == sse.DONE:
             self.ended = True
             return
         if not isinstance(event := loads(data), dict):

@@ -9,6 +9,9 @@ from proxy.protocols.base import dumps
 
 # Of an event or a plain reply, and of a stream that is kept.
 LONGEST = 64 * 2**20
+# What ends a stream of Chat Completions. Gateways add it to the other APIs' too.
+DONE = "[DONE]"
+DONE_FRAME = f"data: {DONE}\n\n".encode()
 _BOUNDARY = re.compile(rb"\r?\n\r?\n|\r\r")
 
 
@@ -30,6 +33,10 @@ async def frames(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
 
 def too_long() -> RequestError:
     return RequestError(502, "upstream_too_long", f"The upstream sent over {LONGEST >> 20} MiB in one piece.")
+
+
+def ended_early() -> RequestError:
+    return RequestError(502, "upstream_broke_off", "The upstream's stream ended before its answer did.")
 
 
 def data_of(frame: bytes) -> str | None:

@@ -13,7 +13,6 @@ from typing import Any
 from proxy.errors import RequestError, StartupError, one_line
 from proxy.protocols import sse
 from proxy.protocols.base import Json, dumps, loads
-from proxy.protocols.chat_stream import LAST_FRAME
 from proxy.protocols.messages import Messages
 from proxy.settings import Settings
 from proxy.upstreams.base import Headers, Outbound, Reply, route_of
@@ -176,7 +175,7 @@ async def _events(response: Any, route: str) -> AsyncIterator[bytes]:
         yield sse.event(_error(error, route))
     else:
         if route == CHAT:
-            yield LAST_FRAME
+            yield sse.DONE_FRAME
 
 
 async def _once(body: bytes) -> AsyncIterator[bytes]:
