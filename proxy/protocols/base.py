@@ -152,6 +152,10 @@ def object_of(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def objects_in(value: object) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
 def said_in(message: Message) -> object:
     """For `Answer.said`."""
     return [message.text.strip(), message.arguments]

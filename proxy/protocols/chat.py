@@ -9,7 +9,7 @@ from proxy.errors import RequestError, invalid
 from proxy.protocols import chat_stream, sse
 from proxy.protocols.base import Answer, Assembler, Json, Prompt, dumps, loads, object_of, said_in
 from proxy.protocols.kinds import asked_in, kind_of, with_results
-from proxy.protocols.parts import attachment, fields_of, messages_of
+from proxy.protocols.parts import attachment, is_text, scope_of_fields, scope_of_messages
 
 IDENTITY = ("safety_identifier", "user")
 OUTSIDE_SCOPE = {
@@ -34,10 +34,10 @@ class ChatCompletions:
             raise invalid("messages", "should be a list")
         understood = bool(listed) and all(map(_well_formed, listed)) and type(body.get("stream")) in (bool, type(None))
         messages = with_results([*map(_message, listed)]) if understood else ()
-        asked, context = asked_in(messages), fields_of(body, OUTSIDE_SCOPE)
+        asked, context = asked_in(messages), scope_of_fields(body, OUTSIDE_SCOPE)
         if understood:
             del context["messages"]
-            context |= messages_of(listed, asked, None if asked is None else _without_text(listed[asked]))
+            context |= scope_of_messages(listed, asked)
         options, temperature = body.get("stream_options"), body.get("temperature")
         return Prompt(
             body=body,
@@ -126,20 +126,9 @@ def _objects(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(each, dict) for each in value)
 
 
-def _is_text(part: Json) -> bool:
-    return part.get("type") == "text" and isinstance(part.get("text"), str)
-
-
 def _texts(message: Json) -> list[str]:
     content = message.get("content")
-    return [part["text"] for part in content if _is_text(part)] if isinstance(content, list) else [content or ""]
-
-
-def _without_text(message: Json) -> Json:
-    content = message.get("content")
-    if not isinstance(content, list):
-        return message | {"content": None if content is None else ""}
-    return message | {"content": [part | {"text": ""} if _is_text(part) else part for part in content]}
+    return [part["text"] for part in content if is_text(part)] if isinstance(content, list) else [content or ""]
 
 
 def _message(message: Json) -> Message:

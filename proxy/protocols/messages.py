@@ -11,15 +11,14 @@ from proxy.protocols.kinds import asked_in, kind_of, with_results
 from proxy.protocols.messages_content import (
     MARK,
     THINKING,
-    blocks_of,
     is_content,
-    is_text,
     message_of,
+    parts_of,
     texts_of,
     unmarked,
     well_formed,
 )
-from proxy.protocols.parts import fields_of, messages_of
+from proxy.protocols.parts import is_text, scope_of_fields, scope_of_messages
 
 OUTSIDE_SCOPE = {"stream", "metadata", MARK}
 COMPLETE = ("end_turn", "stop_sequence", "tool_use")
@@ -50,13 +49,13 @@ class Messages:
         listed = [*_system(body), *body["messages"]] if understood else []
         messages = with_results([*map(message_of, listed)])
         asked, temperature = asked_in(messages), body.get("temperature")
-        context = fields_of(body, OUTSIDE_SCOPE | ({"messages", "system"} if understood else set()))
+        context = scope_of_fields(body, OUTSIDE_SCOPE | ({"messages", "system"} if understood else set()))
         if "tools" in context:
             context["tools"] = unmarked(context["tools"])
         if understood:
-            # Clients turn a string into a block in order to mark it, and back when the mark moves on.
-            plain = [each | {"content": unmarked(blocks_of(each["content"]))} for each in listed]
-            context |= messages_of(plain, asked, None if asked is None else _without_text(plain[asked]))
+            # Clients turn a string into a part in order to mark it, and back when the mark moves on.
+            plain = [each | {"content": unmarked(parts_of(each["content"]))} for each in listed]
+            context |= scope_of_messages(plain, asked)
         return Prompt(
             body=body,
             kind=kind_of(messages, _formatted(body)) if understood else "unknown",
@@ -137,12 +136,8 @@ def _system(body: Json) -> list[Json]:
     return [{"role": "system", "content": body["system"]}] if body.get("system") else []
 
 
-def _without_text(message: Json) -> Json:
-    return message | {"content": [each | {"text": ""} if is_text(each) else each for each in message["content"]]}
-
-
 def _with_block(content: str | list[Json], block: str) -> str | list[Json]:
-    """A lone text block is treated as the string that it stands for, so that the model reads the same either way."""
+    """A lone text part is treated as the string that it stands for, so that the model reads the same either way."""
     if isinstance(content, str):
         return block + content
     if len(content) == 1 and is_text(content[0]):

@@ -1,4 +1,4 @@
-"""Reads the content blocks of Anthropic's messages."""
+"""Reads the parts of Anthropic's messages, which its API calls content blocks."""
 
 import json
 from itertools import groupby
@@ -6,8 +6,8 @@ from typing import Any
 
 from cache_policies.language import storable
 from graph_layer.model import Message
-from proxy.protocols.base import Json, object_of
-from proxy.protocols.parts import attachment
+from proxy.protocols.base import Json, object_of, objects_in
+from proxy.protocols.parts import attachment, is_text
 
 ROLES = ("user", "assistant", "system")
 THINKING = ("thinking", "redacted_thinking")
@@ -26,23 +26,17 @@ def is_content(content: object) -> bool:
     )
 
 
-def blocks_of(content: object) -> list[Json]:
-    """A string is short for one text block."""
-    if isinstance(content, str):
-        return [{"type": "text", "text": content}]
-    return [each for each in content if isinstance(each, dict)] if isinstance(content, list) else []
-
-
-def is_text(block: Json) -> bool:
-    return block.get("type") == "text" and isinstance(block.get("text"), str)
+def parts_of(content: object) -> list[Json]:
+    """A string is short for one text part."""
+    return [{"type": "text", "text": content}] if isinstance(content, str) else objects_in(content)
 
 
 def texts_of(content: object) -> list[str]:
-    return [block["text"] for block in blocks_of(content) if is_text(block)]
+    return [part["text"] for part in parts_of(content) if is_text(part)]
 
 
 def unmarked(value: Any) -> Any:
-    """Blocks or tools without their `cache_control`. In a tool's input or schema, that name is the client's own."""
+    """Parts or tools without their `cache_control`. In a tool's input or schema, that name is the client's own."""
     if isinstance(value, list):
         return [unmarked(each) for each in value]
     if not isinstance(value, dict):
@@ -52,31 +46,31 @@ def unmarked(value: Any) -> Any:
 
 
 def message_of(message: Json) -> Message:
-    role, blocks = message["role"], blocks_of(message["content"])
+    role, parts = message["role"], parts_of(message["content"])
     if role == "assistant":
-        calls = [each for each in blocks if each["type"] == "tool_use"]
+        calls = [each for each in parts if each["type"] == "tool_use"]
         return Message(
             role,
-            storable(_reply(blocks)),
+            storable(_reply(parts)),
             calls=tuple(str(call.get("id")) for call in calls),
             arguments=tuple(map(_arguments, calls)),
         )
-    if role == "user" and (results := [each for each in blocks if each["type"] == "tool_result"]):
+    if role == "user" and (results := [each for each in parts if each["type"] == "tool_result"]):
         # The text beside the results is an agent's reminders, not a person's words.
-        role, blocks = "tool", [block for result in results for block in blocks_of(result.get("content"))]
-    texts = [text for block in blocks for text in (_found(block) if role == "tool" else texts_of([block]))]
-    attached = (_attachment(each) for each in blocks if str(each.get("type")) in ATTACHMENTS)
+        role, parts = "tool", [part for result in results for part in parts_of(result.get("content"))]
+    texts = [text for part in parts for text in (_found(part) if role == "tool" else texts_of([part]))]
+    attached = (_attachment(each) for each in parts if str(each.get("type")) in ATTACHMENTS)
     return Message(role, storable("\n".join(texts)), attachments=tuple(attached))
 
 
-def _reply(blocks: list[Json]) -> str:
-    """Citations cut a sentence into several text blocks, so those that touch are one text."""
-    runs = groupby((each for each in blocks if each["type"] not in THINKING), is_text)
+def _reply(parts: list[Json]) -> str:
+    """Citations cut a sentence into several text parts, so those that touch are one text."""
+    runs = groupby((each for each in parts if each["type"] not in THINKING), is_text)
     return "\n".join("".join(each["text"] for each in run) for text, run in runs if text)
 
 
-def _found(block: Json) -> list[str]:
-    return texts_of(block.get("content") if block.get("type") == "search_result" else [block])
+def _found(part: Json) -> list[str]:
+    return texts_of(part.get("content") if part.get("type") == "search_result" else [part])
 
 
 def _arguments(call: Json) -> tuple[str, str]:
@@ -84,5 +78,5 @@ def _arguments(call: Json) -> tuple[str, str]:
     return storable(str(call.get("name"))), storable(given)
 
 
-def _attachment(block: Json) -> tuple[str, str]:
-    return attachment(ATTACHMENTS[block["type"]], block.get("title"), object_of(block.get("source")).get("url"))
+def _attachment(part: Json) -> tuple[str, str]:
+    return attachment(ATTACHMENTS[part["type"]], part.get("title"), object_of(part.get("source")).get("url"))

@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection
 
 from proxy.protocols.base import Json, object_of
-from proxy.protocols.messages_content import THINKING, blocks_of
+from proxy.protocols.messages_content import THINKING, parts_of
 
 # How many of the assistant's messages lack thinking after each mend. One more mend takes all the rest, and another may
 # turn thinking off, which is within what the relay allows.
@@ -55,11 +55,11 @@ def _turned_off(sent: Json) -> Json | None:
 
 
 def _begins_a_turn(message: Json) -> bool:
-    return message["role"] == "user" and all(each["type"] != "tool_result" for each in blocks_of(message["content"]))
+    return message["role"] == "user" and all(each["type"] != "tool_result" for each in parts_of(message["content"]))
 
 
 def _thinks(message: Json) -> bool:
-    return any(each["type"] in THINKING for each in blocks_of(message["content"]))
+    return any(each["type"] in THINKING for each in parts_of(message["content"]))
 
 
 def _without(sent: Json, places: Collection[int]) -> Json:

@@ -1,7 +1,7 @@
-"""What the wire APIs have in common: how a request's messages join the scope, and what an attachment is called."""
+"""What the wire APIs have in common: how a request joins the scope, and the parts of a message."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from urllib.parse import unquote
 
 from cache_policies.language import storable
@@ -11,21 +11,25 @@ from proxy.protocols.kinds import INSTRUCTING
 LONGEST_NAME = 100
 
 
-def fields_of(body: Json, but: set[str]) -> Json:
-    """For the scope. A body's own names have their spaces doubled, so that none can pass for one of ours."""
+def is_text(part: Json) -> bool:
+    return part.get("type") == "text" and isinstance(part.get("text"), str)
+
+
+def scope_of_fields(body: Json, but: set[str]) -> Json:
+    """A body's own names have their spaces doubled, so that none can pass for one of ours."""
     return {name.replace(" ", "  "): value for name, value in body.items() if name not in but}
 
 
-def messages_of(listed: Sequence[Json], asked: int | None, without_text: Json | None) -> Json:
-    """For the scope, under the names by which a miss will call them. `without_text` stands for the asked one."""
-    parts: Json = {"system prompt": [], "earlier messages": [], "last message": []}
+def scope_of_messages(listed: Sequence[Json], asked: int | None, is_text: Callable[[Json], bool] = is_text) -> Json:
+    """Under the names by which a miss will call them. The asked one goes without its text."""
+    scope: Json = {"system prompt": [], "earlier messages": [], "last message": []}
     roles = [message.get("role") for message in listed]
     for at, message in enumerate(listed):
         name = "system prompt" if roles[at] in INSTRUCTING else "earlier messages"
         if at == asked:
-            name, message = "last message", without_text or {}
-        parts[name].append(sorted(message.items()))
-    return parts | {"message order": roles}
+            name, message = "last message", _without_text(message, is_text)
+        scope[name].append(sorted(message.items()))
+    return scope | {"message order": roles}
 
 
 def attachment(kind: str, filename: object, url: object) -> tuple[str, str]:
@@ -33,3 +37,10 @@ def attachment(kind: str, filename: object, url: object) -> tuple[str, str]:
     url = url[:2_000] if isinstance(url, str) and url.startswith(("http://", "https://")) else ""
     linked = unquote(re.split("[?#]", url)[0].partition("//")[2].partition("/")[2].rpartition("/")[2])
     return kind, storable(str(filename or linked))[:LONGEST_NAME]
+
+
+def _without_text(message: Json, is_text: Callable[[Json], bool]) -> Json:
+    content = message.get("content")
+    if not isinstance(content, list):
+        return message | {"content": None if content is None else ""}
+    return message | {"content": [part | {"text": ""} if is_text(part) else part for part in content]}

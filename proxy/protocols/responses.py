@@ -10,10 +10,10 @@ from cache_policies.language import storable
 from graph_layer.model import Message
 from proxy.errors import RequestError, invalid
 from proxy.protocols import sse
-from proxy.protocols.base import Answer, Assembler, Json, Prompt, dumps, loads, object_of, said_in
+from proxy.protocols.base import Answer, Assembler, Json, Prompt, dumps, loads, object_of, objects_in, said_in
 from proxy.protocols.chat import IDENTITY, OUTSIDE_SCOPE, ChatCompletions
 from proxy.protocols.kinds import asked_in, kind_of, with_results
-from proxy.protocols.parts import fields_of, messages_of
+from proxy.protocols.parts import scope_of_fields, scope_of_messages
 from proxy.protocols.responses_items import (
     Turn,
     aliases_of,
@@ -21,8 +21,7 @@ from proxy.protocols.responses_items import (
     is_commentary,
     is_text,
     message_of,
-    objects_in,
-    texts_in,
+    texts_of,
     turns_of,
     type_of,
     well_formed,
@@ -50,11 +49,11 @@ class Responses:
             raise invalid("input", "should be a string or a list")
         items, turns = _items(body), _turns(body)
         messages = with_results([_message(body, items, turn) for turn in turns])
-        asked, context = asked_in(messages), fields_of(body, OUTSIDE_SCOPE)
+        asked, context = asked_in(messages), scope_of_fields(body, OUTSIDE_SCOPE)
         at = None if asked is None else turns[asked].places[0]
         if turns:
             del context["input"]
-            context |= messages_of(items, at, None if at is None else _without_text(items[at]))
+            context |= scope_of_messages(items, at, is_text)
         # The provider cannot resolve the ids of a response that it did not store.
         context["store"] = True if body.get("store") is None else body["store"]
         temperature = body.get("temperature")
@@ -64,7 +63,7 @@ class Responses:
             model=storable(str(body.get("model", ""))),
             messages=messages,
             asked=asked,
-            wording=[] if at is None else texts_in(items[at]["content"]),
+            wording=[] if at is None else texts_of(items[at]["content"]),
             context=context,
             identity={name: body.get(name) for name in IDENTITY},
             stream=body.get("stream") is True,
@@ -140,12 +139,6 @@ def _message(body: Json, items: list[Json], turn: Turn) -> Message:
     if not turn.places:
         return Message(turn.role, storable(body["instructions"]))
     return message_of(turn.role, [items[at] for at in turn.places])
-
-
-def _without_text(item: Json) -> Json:
-    if isinstance(content := item["content"], str):
-        return item | {"content": ""}
-    return item | {"content": [part | {"text": ""} if is_text(part) else part for part in content]}
 
 
 def _with_block(item: Json, block: str) -> list[Json]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from cache_policies.language import storable
 from graph_layer.model import Message
-from proxy.protocols.base import Json, dumps, object_of
+from proxy.protocols.base import Json, dumps, object_of, objects_in
 from proxy.protocols.parts import attachment
 
 TEXTS = ("input_text", "output_text", "text")
@@ -35,10 +35,6 @@ class Turn:
 
     role: str
     places: list[int]
-
-
-def objects_in(value: object) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def type_of(item: Json) -> str:
@@ -89,7 +85,7 @@ def message_of(role: str, items: Sequence[Json]) -> Message:
     held = item.get("content" if type_of(item) == "message" else "output")
     return Message(
         role,
-        storable("\n".join(texts_in(held) or _printed(held))),
+        storable("\n".join(texts_of(held) or _printed(held))),
         attachments=tuple(_attachment(part) for part in objects_in(held) if str(part.get("type")) in ATTACHMENTS),
     )
 
@@ -137,7 +133,7 @@ def is_text(part: Json) -> bool:
     return part.get("type") in TEXTS and isinstance(part.get("text"), str)
 
 
-def texts_in(content: object) -> list[str]:
+def texts_of(content: object) -> list[str]:
     return [content] if isinstance(content, str) else [part["text"] for part in objects_in(content) if is_text(part)]
 
 
@@ -171,7 +167,7 @@ def _said(item: Json) -> str:
     if type_of(item) == "item_reference":
         # The provider holds its text, so its id stands for it.
         return "" if item["id"].startswith(REASONING_ID) else f"[{item['id']}]"
-    return "".join(texts_in(item["content"])) if type_of(item) == "message" else ""
+    return "".join(texts_of(item["content"])) if type_of(item) == "message" else ""
 
 
 def _printed(output: object) -> list[str]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from proxy.protocols import sse
-from proxy.protocols.base import Json
-from proxy.protocols.responses_items import objects_in, type_of
+from proxy.protocols.base import Json, objects_in
+from proxy.protocols.responses_items import type_of
 
 Events = Iterator[tuple[str, Json]]
 

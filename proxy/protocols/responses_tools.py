@@ -1,7 +1,7 @@
 """What a Responses request's tools and text format ask of its answer."""
 
-from proxy.protocols.base import Json, object_of
-from proxy.protocols.responses_items import is_hosted, objects_in, tool_name
+from proxy.protocols.base import Json, object_of, objects_in
+from proxy.protocols.responses_items import is_hosted, tool_name
 
 OWN = ("function", "custom")
 # How the types begin that the client runs, or that only search. With any other, a hit could report an action that was
