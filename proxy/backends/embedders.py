@@ -11,7 +11,6 @@ from proxy import plugins
 from proxy.backends.onnx.embedder import OnnxEmbedder
 from proxy.backends.onnx.encoder import CPU
 from proxy.backends.onnx.models import prepare
-from proxy.errors import StartupError, one_line
 from proxy.upstreams.litellm import LiteLlmUpstream
 
 # About 128 tokens of Chinese: what any embedder can be trusted to read.
@@ -46,7 +45,7 @@ def load_embedder(
         plugin = plugins.instance("embedder.model", model, "to_embeddings")
         window = getattr(plugin, "window", SHORTEST_WINDOW)
         return ForeignEmbedder(model, plugin.to_embeddings, int(plugin.dimension), window)
-    try:
+    with plugins.must_load("embedder.model", model):
         if router and router.serves(model):
 
             def embed(text: str) -> ArrayLike:
@@ -55,5 +54,3 @@ def load_embedder(
             name = f"{model}--{digest(router.identity(model))}"
             return ForeignEmbedder(name, embed, len(unit(embed("dimension"))), LONGEST_SENT)
         return OnnxEmbedder(prepare(model, cache_dir), provider, threads)
-    except Exception as error:
-        raise StartupError(f"embedder.model: cannot load {model!r}: {one_line(error)}") from error

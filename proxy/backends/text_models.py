@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TypeVar
 
 from graph_layer.extraction.entities import entities, key
 from graph_layer.retrieval import NETWORKS, network
@@ -10,33 +9,27 @@ from graph_layer.retriever import Reranker
 from proxy.backends.onnx.models import prepare
 from proxy.backends.onnx.recogniser import OnnxRecogniser
 from proxy.backends.onnx.reranker import OnnxReranker
-from proxy.errors import StartupError, one_line
+from proxy.plugins import must_load
 from proxy.settings import Settings
-
-T = TypeVar("T")
 
 
 def load_ranker(settings: Settings) -> network.Networks:
     file = settings.memory.ranker or network.SHIPPED
-    return _loaded("memory.ranker", str(file), lambda: network.load(file, NETWORKS))
+    with must_load("memory.ranker", str(file)):
+        return network.load(file, NETWORKS)
 
 
 def load_reranker(settings: Settings) -> Reranker | None:
     if not (name := settings.memory.reranker):
         return None
-    return _loaded("memory.reranker", name, lambda: OnnxReranker(prepare(name, settings.embedder.cache_dir))).scores
+    with must_load("memory.reranker", name):
+        return OnnxReranker(prepare(name, settings.embedder.cache_dir)).scores
 
 
 def load_entities(settings: Settings) -> Callable[[str], list[str]]:
     """The rules, and the model beside them. It remembers its latest texts, so ask it before a transaction."""
     if not (name := settings.memory.recogniser):
         return lru_cache(64)(entities)
-    model = _loaded("memory.recogniser", name, lambda: OnnxRecogniser(prepare(name, settings.embedder.cache_dir)))
+    with must_load("memory.recogniser", name):
+        model = OnnxRecogniser(prepare(name, settings.embedder.cache_dir))
     return lru_cache(64)(lambda text: [*filter(None, dict.fromkeys([*entities(text), *map(key, model.names(text))]))])
-
-
-def _loaded(setting: str, name: str, load: Callable[[], T]) -> T:
-    try:
-        return load()
-    except Exception as error:
-        raise StartupError(f"{setting}: cannot load {name!r}: {one_line(error)}") from error

@@ -5,7 +5,7 @@ from pathlib import Path
 from tokenizers import Encoding
 
 from cache_policies.ports import Vector, unit
-from proxy.backends.onnx.encoder import CPU, LONGEST_TOKEN, Encoder, Kind, read_settings
+from proxy.backends.onnx.encoder import CPU, LONGEST_TOKEN, Encoder, Kind, read_config
 
 DEFAULT_WINDOW = 256
 
@@ -13,8 +13,8 @@ DEFAULT_WINDOW = 256
 class OnnxEmbedder:
     def __init__(self, folder: Path, provider: str = CPU, threads: int = 1) -> None:
         self.name = f"{folder.name}/lower-case"
-        self._window = read_settings(folder / "sentence_bert_config.json").get("max_seq_length", DEFAULT_WINDOW)
-        self._first_token = read_settings(folder / "1_Pooling/config.json").get("pooling_mode_cls_token", False)
+        self._window = read_config(folder / "sentence_bert_config.json").get("max_seq_length", DEFAULT_WINDOW)
+        self._first_token = read_config(folder / "1_Pooling/config.json").get("pooling_mode_cls_token", False)
         self._encoder = Encoder(folder, Kind.EMBEDDER, self._window, provider, threads)
         self._unknown = {self._encoder.tokenizer.token_to_id(token) for token in ("<unk>", "[UNK]")}
         self.dimension = len(self.embed("dimension"))

@@ -36,7 +36,7 @@ class Encoder:
         # ONNX Runtime would only warn, and use the CPU.
         if provider not in (available := onnxruntime.get_available_providers()):
             raise ValueError(f"embedder.provider: this ONNX Runtime has no {provider}, only {', '.join(available)}")
-        self.config = read_settings(folder / "config.json")
+        self.config = read_config(folder / "config.json")
         if (found := Kind.of(self.config)) is not kind:
             raise ValueError(f"its config.json describes {found.value}, not {kind.value}")
         self._session = _session(folder, provider, 1)
@@ -77,5 +77,5 @@ def _session(folder: Path, provider: str, threads: int) -> Any:
     return onnxruntime.InferenceSession(folder / "model.onnx", options, providers=[provider])
 
 
-def read_settings(file: Path) -> Any:
+def read_config(file: Path) -> Any:
     return json.loads(file.read_bytes()) if file.exists() else {}

@@ -11,11 +11,11 @@ from filelock import FileLock
 from tokenizers import BertWordPieceTokenizer
 
 from cache_policies.keys import digest
-from proxy.backends.onnx.encoder import read_settings
+from proxy.backends.onnx.encoder import read_config
 
 log = logging.getLogger("memoproxy")
 
-SETTINGS_FILES = ["config.json", "tokenizer.json", "sentence_bert_config.json", "1_Pooling/config.json"]
+CONFIG_FILES = ["config.json", "tokenizer.json", "sentence_bert_config.json", "1_Pooling/config.json"]
 VOCABULARY_FILES = ["vocab.txt", "tokenizer_config.json"]
 SAFETENSORS = "model.safetensors"
 ONNX_FILES = ["onnx/model.onnx", "model.onnx"]
@@ -39,7 +39,7 @@ def prepare(name: str, cache_dir: Path) -> Path:
 
 
 def _local_name(folder: Path) -> str:
-    files = [folder / name for name in (*SETTINGS_FILES, *VOCABULARY_FILES, SAFETENSORS, *ONNX_FILES)]
+    files = [folder / name for name in (*CONFIG_FILES, *VOCABULARY_FILES, SAFETENSORS, *ONNX_FILES)]
     stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()]
     return f"{folder.resolve().name}--{digest(stamps)}"
 
@@ -48,23 +48,23 @@ def _download(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
     log.info("Downloading %s. This happens once.", name)
-    folder = Path(snapshot_download(name, allow_patterns=[*SETTINGS_FILES, *VOCABULARY_FILES, SAFETENSORS]))
+    folder = Path(snapshot_download(name, allow_patterns=[*CONFIG_FILES, *VOCABULARY_FILES, SAFETENSORS]))
     if (folder / SAFETENSORS).exists():
         return folder
-    return Path(snapshot_download(name, allow_patterns=[*SETTINGS_FILES, *ONNX_FILES]))
+    return Path(snapshot_download(name, allow_patterns=[*CONFIG_FILES, *ONNX_FILES]))
 
 
 def _tokenizer_from_vocabulary(source: Path) -> BertWordPieceTokenizer:
     """With the defaults of transformers' `BertTokenizer`. Other tokenizers read a vocab.txt in other ways."""
-    settings = read_settings(source / "tokenizer_config.json")
-    is_bert = settings.get("tokenizer_class", "BertTokenizer").endswith(("BertTokenizer", "BertTokenizerFast"))
+    config = read_config(source / "tokenizer_config.json")
+    is_bert = config.get("tokenizer_class", "BertTokenizer").endswith(("BertTokenizer", "BertTokenizerFast"))
     if not (is_bert and (source / "vocab.txt").exists()):
         raise FileNotFoundError("it has no tokenizer.json, nor a BERT vocab.txt")
     return BertWordPieceTokenizer(
         str(source / "vocab.txt"),
-        lowercase=settings.get("do_lower_case", True),
-        strip_accents=settings.get("strip_accents"),
-        handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
+        lowercase=config.get("do_lower_case", True),
+        strip_accents=config.get("strip_accents"),
+        handle_chinese_chars=config.get("tokenize_chinese_chars", True),
     )
 
 
@@ -72,7 +72,7 @@ def _build(source: Path, target: Path) -> None:
     target.mkdir()
     if not (source / "tokenizer.json").exists():
         _tokenizer_from_vocabulary(source).save(str(target / "tokenizer.json"))
-    for name in SETTINGS_FILES:
+    for name in CONFIG_FILES:
         if (source / name).exists():
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source / name, target / name)
