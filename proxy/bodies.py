@@ -45,7 +45,7 @@ async def read_within_limit(request: Request, chunks: AsyncIterator[bytes]) -> t
             if taken.tell() > MOST_BYTES:
                 return taken.getvalue(), None
     except ClientDisconnect as error:
-        raise invalid("body", "the client left before sending all of it") from error
+        raise client_left() from error
     raw, encoding = taken.getvalue(), _encoding(request)
     return raw, raw if encoding == "identity" else await asyncio.to_thread(inflate, raw, encoding, MOST_BYTES)
 
@@ -67,6 +67,10 @@ def parse_body(raw: bytes) -> Json:
     if any(isinstance(each, dict | list) for each in level):
         raise _too_deep()
     return body
+
+
+def client_left() -> RequestError:
+    return invalid("body", "the client left before sending all of it")
 
 
 def _parse(raw: bytes) -> Any:

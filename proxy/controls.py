@@ -113,6 +113,10 @@ def read_controls(
     return controls
 
 
+def without_controls(body: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in body.items() if name not in BODY_FIELDS}
+
+
 def _over(under: Model, given: Model) -> Model:
     if not under.model_fields_set:
         return given

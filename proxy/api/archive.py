@@ -19,13 +19,14 @@ from proxy.api.memories import DefaultUser, owner_of
 from proxy.archive import records
 from proxy.archive.exporting import Export
 from proxy.archive.importing import Import, Progress, steps
-from proxy.archive.records import EntryRecord, Section
+from proxy.archive.records import MOST_BYTES, EntryRecord, Section
+from proxy.bodies import client_left
 from proxy.controls import Name
 from proxy.errors import RequestError, invalid
 
 router = APIRouter(prefix="/api/archive", route_class=TenantRoute, tags=["memory"], responses=JSON_ERRORS)
 
-MOST_BYTES, CHUNK = 2 * 2**30, 2**20
+CHUNK = 2**20
 REPORTS_EVERY = 0.1
 
 
@@ -88,7 +89,7 @@ async def _receive(request: Request, file: IO[bytes]) -> None:
                 raise RequestError(413, "body_too_large", message, "body")
             await run_in_threadpool(file.write, chunk)
     except ClientDisconnect as error:
-        raise invalid("body", "the client left before sending all of it") from error
+        raise client_left() from error
 
 
 def _check(file: IO[bytes], tenant: str, named: Owner | None, default: str | None) -> tuple[list[Owner], bool, int]:

@@ -47,7 +47,7 @@ def list_entries(
 def get_entry(entry_id: str, proxy: Proxy, tenant: Tenant) -> EntryView:
     proxy.stages.cache.capacity.settle()
     if not (rows := proxy.entries.page(tenant, proxy.stages.clock(), 1, None, id=entry_id).rows):
-        raise RequestError(404, "not_found", "id: there is no such entry", "id")
+        raise _unknown()
     return _view(rows[0])
 
 
@@ -60,8 +60,12 @@ def delete_entries(proxy: Proxy, tenant: Tenant, namespace: str | None = None, u
 @router.delete("/{entry_id}")
 def delete_entry(entry_id: str, proxy: Proxy, tenant: Tenant) -> Deleted:
     if not (proxy.entries.delete(tenant, id=entry_id) or proxy.blobs.store.delete(tenant, key=entry_id)):
-        raise RequestError(404, "not_found", "id: there is no such entry", "id")
+        raise _unknown()
     return Deleted(deleted=1)
+
+
+def _unknown() -> RequestError:
+    return RequestError(404, "not_found", "id: there is no such entry", "id")
 
 
 def _view(row: Row[Any]) -> EntryView:

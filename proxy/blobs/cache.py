@@ -18,7 +18,7 @@ from proxy.credentials import Credentials
 from proxy.errors import RequestError
 from proxy.settings import Settings
 from proxy.threads import Pool
-from proxy.upstreams.base import Headers, Outbound, Reply
+from proxy.upstreams.base import Headers, Outbound, Reply, at_once
 
 T = TypeVar("T")
 
@@ -125,10 +125,7 @@ def not_cached() -> RequestError:
 
 
 def whole(status: int, headers: Headers, body: bytes) -> Reply:
-    async def once() -> AsyncIterator[bytes]:
-        yield body
-
-    return Reply(status, [*headers, ("content-length", str(len(body)))], once())
+    return Reply(status, [*headers, ("content-length", str(len(body)))], at_once(body))
 
 
 def _stale(blob: Blob, max_age: float | None, now: float) -> str | None:

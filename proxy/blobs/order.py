@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 
 from cache_policies.controls import CacheControls
-from proxy.controls import BODY_FIELDS
 from proxy.identity import Caller
 from proxy.protocols.base import Json
+from proxy.protocols.chat import IDENTITY
 from proxy.report import Report
 from proxy.upstreams.base import SCOPE_HEADERS, Outbound, Upstream
-
-IDENTITY = ("safety_identifier", "user")
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,3 @@ class Order:
 
 def model_of(fields: Json) -> str:
     return model if isinstance(model := fields.get("model"), str) else ""
-
-
-def without_controls(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if name not in BODY_FIELDS}

@@ -11,7 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 from proxy.archive import records
-from proxy.archive.records import OwnerRecord, Record
+from proxy.archive.records import MOST_BYTES, OwnerRecord, Record
 from proxy.commands.connection import Refused, Target, connect
 from proxy.commands.formats import chatgpt, mem0
 from proxy.commands.output import counted, print_json
@@ -19,7 +19,6 @@ from proxy.commands.tables import decode, read_bytes
 from proxy.errors import StartupError, one_line
 from proxy.protocols.base import Json
 
-MOST_BYTES = 2 * 2**30
 FORMATS = "a memoproxy archive, a ChatGPT export or Mem0's memories"
 NOTES = {
     "known": ("memory", "here already"),

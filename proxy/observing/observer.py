@@ -9,7 +9,8 @@ from proxy.errors import StartupError
 from proxy.observing.metrics import Metrics
 from proxy.observing.tallies import Tallies
 from proxy.observing.traces import Traces
-from proxy.report import Report, Tokens
+from proxy.protocols.base import Tokens
+from proxy.report import Report
 from proxy.settings import Settings
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 
 from cache_policies.ports import Clock
 from proxy.backends.sql.tallies import SqlTallies
-from proxy.report import Report, Tokens
+from proxy.protocols.base import Tokens
+from proxy.report import Report
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 KEPT = {MINUTE: 2 * HOUR, HOUR: 8 * DAY, DAY: 400 * DAY}

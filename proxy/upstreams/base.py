@@ -22,6 +22,10 @@ def route_of(target: str) -> str:
     return target.partition("?")[0].rstrip("/")
 
 
+async def at_once(body: bytes) -> AsyncIterator[bytes]:
+    yield body
+
+
 @dataclass(frozen=True)
 class Outbound:
     method: str

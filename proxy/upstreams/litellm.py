@@ -15,7 +15,7 @@ from proxy.protocols import sse
 from proxy.protocols.base import Json, dumps, loads
 from proxy.protocols.messages import Messages
 from proxy.settings import Settings
-from proxy.upstreams.base import Headers, Outbound, Reply, route_of
+from proxy.upstreams.base import Headers, Outbound, Reply, at_once, route_of
 from proxy.upstreams.litellm_fields import arguments_of
 
 log = logging.getLogger("memoproxy")
@@ -75,11 +75,11 @@ class LiteLlmUpstream:
             response = await getattr(router, CALLS[route])(**arguments)
         except Exception as error:
             headers = getattr(error, "litellm_response_headers", None) or getattr(error, "headers", None)
-            yield Reply(_status(error), _headers("application/json", headers), _once(dumps(_error(error, route))))
+            yield Reply(_status(error), _headers("application/json", headers), at_once(dumps(_error(error, route))))
             return
         headers = _hidden(response).get("additional_headers")
         if not isinstance(response, AsyncIterable):
-            yield Reply(200, _headers("application/json", headers), _once(dumps(_whole(response, route))))
+            yield Reply(200, _headers("application/json", headers), at_once(dumps(_whole(response, route))))
             return
         try:
             yield Reply(200, _headers("text/event-stream", headers), _events(response, route))
@@ -176,10 +176,6 @@ async def _events(response: Any, route: str) -> AsyncIterator[bytes]:
     else:
         if route == CHAT:
             yield sse.DONE_FRAME
-
-
-async def _once(body: bytes) -> AsyncIterator[bytes]:
-    yield body
 
 
 def _status(error: Exception) -> int:
