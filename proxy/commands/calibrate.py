@@ -1,6 +1,5 @@
 """`memoproxy calibrate`: hit and false-hit rates at each threshold, on the user's own labelled pairs."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from cache_policies.material import split
 from cache_policies.ports import Embedder
 from cache_policies.processors import Processors
 from proxy.backends.embedders import load_embedder
+from proxy.commands.output import print_json
 from proxy.commands.tables import Row, Table
 from proxy.errors import StartupError
 from proxy.services import make_decider, make_processors
@@ -63,7 +63,7 @@ def calibrate(file: Path, settings: Settings, as_json: bool) -> None:
     wrong = [trial.line for trial in trials if trial.accepted and trial.cosine >= current and not trial.same]
     if as_json:
         counts = {"same": same, "different": len(trials) - same, "skipped": table.skipped}
-        print(json.dumps(counts | {"threshold": current, "false_hit_lines": wrong, "thresholds": results}))
+        print_json(counts | {"threshold": current, "false_hit_lines": wrong, "thresholds": results})
         return
     print(f"{same} same and {len(trials) - same} different pairs; skipped {table.skipped}.\n")
     print("              memoproxy            cosine alone\nthreshold     hits  false hits     hits  false hits")

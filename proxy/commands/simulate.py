@@ -1,6 +1,5 @@
 """`memoproxy simulate`: each eviction policy's hit ratio on a trace, beside the best possible."""
 
-import json
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from itertools import accumulate
@@ -11,6 +10,7 @@ from tqdm import tqdm
 from cache_policies.eviction import POLICIES
 from cache_policies.eviction.simulation import optimum, replay
 from proxy import plugins
+from proxy.commands.output import print_json
 from proxy.commands.tables import read_text
 from proxy.errors import StartupError, one_line
 
@@ -29,7 +29,7 @@ def simulate(file: Path, capacity: int, own_policies: Sequence[str], as_json: bo
     hits = {name: list(run) for name, run in tqdm(runs.items(), unit="policy", disable=None, leave=False)}
     ratios = {name: sum(each) / len(trace) for name, each in hits.items()}
     if as_json:
-        print(json.dumps({name: round(ratio, 6) for name, ratio in ratios.items()}))
+        print_json({name: round(ratio, 6) for name, ratio in ratios.items()})
     else:
         width = max(map(len, ratios))
         print(f"{len(trace):,} accesses to {len(set(trace)):,} keys, with room for {capacity:,}.\n")
