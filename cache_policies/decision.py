@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from cache_policies.gptcache_import import SimilarityEvaluation
 from cache_policies.guards import veto
 from cache_policies.guards.harmless import harmless
 from cache_policies.guards.pair import Difference, Pair
 from cache_policies.guards.verifier import Verifier
 from cache_policies.ports import Embedder, Vector
+
+if TYPE_CHECKING:
+    from cache_policies.gptcache_import import SimilarityEvaluation
 
 MEASURED_THRESHOLD, CAUTIOUS_THRESHOLD = 0.65, 0.9
 # Refusals that are a matter of doubt, which a judge may overturn.
@@ -19,7 +22,7 @@ DOUBTS = ("word", "wording", "evaluator")
 class Evaluator:
     """A user's own `SimilarityEvaluation`, with GPTCache's meaning of a threshold."""
 
-    evaluation: SimilarityEvaluation
+    evaluation: "SimilarityEvaluation"
     threshold: float
 
     def accepts(self, asked: tuple[str, Vector], stored: tuple[str, Vector], answer: str) -> bool:
@@ -32,6 +35,8 @@ class Evaluator:
 
 
 class Decider:
+    """Judges the candidates that a search by cosine has found. The caller holds them to `threshold`."""
+
     def __init__(self, embedder: Embedder, evaluator: Evaluator | None = None) -> None:
         self._sees = lru_cache(maxsize=256)(embedder.sees)
         self._evaluator = evaluator
@@ -40,7 +45,10 @@ class Decider:
         """The least cosine that a candidate needs, unless the settings or the request say otherwise."""
 
     def difference(self, asked: tuple[str, Vector], stored: tuple[str, Vector], answer: str = "") -> Difference | None:
-        """Hard vetoes first, then rewording that is known to be harmless, and the verifier for the rest."""
+        """`None` if the two are the same question. Each comes with its vector.
+
+        Hard vetoes first, then rewording that is known to be harmless, and the verifier for the rest.
+        """
         if not (self._sees(asked[0]) and self._sees(stored[0])):
             return Difference("unseen-text")
         pair = Pair(asked[0], stored[0])

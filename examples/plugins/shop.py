@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from cache_policies.eviction import RankedPolicy, Usage
+from cache_policies import RankedPolicy, Usage
 
 
 def without_signature(data: dict[str, Any], **_: Any) -> str:

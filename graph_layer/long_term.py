@@ -1,0 +1,73 @@
+"""The memory as a library: its parts behind a few calls, for a program that talks to its model itself."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from uuid import uuid4
+
+from cache_policies.language import storable
+from cache_policies.ports import Clock, Embedder
+from graph_layer.blocks import SPEAKERS
+from graph_layer.evolution.editing import Editor
+from graph_layer.evolution.upkeep import Upkeep
+from graph_layer.graphs import Graphs
+from graph_layer.importer import Importer
+from graph_layer.model import Dialogue, Memory, Message, Owner
+from graph_layer.reader import MemoryReader, Wanted
+from graph_layer.retrieval.found import Found
+from graph_layer.retrieval.query import Query
+from graph_layer.writer import remembered
+
+
+@dataclass(frozen=True)
+class LongTermMemory:
+    """Each user's memories, kept apart. `proxy.library.open_memory` makes one."""
+
+    _tenant: str
+    _importer: Importer
+    _reader: MemoryReader
+    _editor: Editor
+    _upkeep: Upkeep
+    _graphs: Graphs
+    _embedder: Embedder
+    _clock: Clock
+
+    def remember(self, user: str, messages: Iterable[Message], conversation: str | None = None) -> None:
+        """Stores the user's and the assistant's messages, with their secrets masked, and the facts that they state."""
+        owner = self._owner(user)
+        spoken = (each for each in messages if each.role in SPEAKERS)
+        kept = [replace(each, text=text) for each in spoken if (text := remembered(storable(each.text)))]
+        self._importer.add_messages(owner, conversation or uuid4().hex, kept)
+        self._upkeep.trim(owner)
+
+    def recall(self, user: str, question: str, max_tokens: int = 1_000) -> str:
+        """The block to put before the question in a prompt, which may be empty. What it holds counts as used."""
+        owner, question = self._owner(user), storable(question)
+        dialogue = Dialogue(owner, None, (Message("user", question),), asked=0)
+        replay, vector = self._reader.replay(dialogue, with_blocks=False), self._embedder.embed(question)
+        if not (block := self._reader.recall(dialogue, replay, vector, Wanted(max_tokens, "auto")).block):
+            return ""
+        self._graphs.strengthen(owner.id, block.memories, self._clock())
+        return block.text
+
+    def search(self, user: str, question: str, top_k: int = 10) -> list[Found]:
+        """Best first, however weak. It changes nothing."""
+        question = storable(question)
+        query = Query(question, self._embedder.embed(question), self._clock(), depth=top_k)
+        return self._reader.search([self._owner(user).id], query, "auto", (), explain=False)[:top_k]
+
+    def facts(self, user: str) -> list[Memory]:
+        """Oldest first, with those that no longer hold."""
+        with self._graphs.open(self._owner(user).id) as graph:
+            facts = [each for each in graph.memories.values() if each.claim]
+        return sorted(facts, key=lambda each: (each.created_at, each.order))
+
+    def delete(self, user: str, memory: Memory) -> int:
+        """Removes one of the user's memories and all that came from it. Says how many memories went."""
+        owner = self._owner(user)
+        # The editor follows any id that it is given, whoever's it is.
+        return self._editor.delete(owner, memory) if self._editor.store.get(owner.id, [memory.id]) else 0
+
+    def _owner(self, user: str) -> Owner:
+        if not user:
+            raise ValueError("user: is empty")
+        return Owner(self._tenant, storable(user))
