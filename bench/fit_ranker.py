@@ -4,7 +4,6 @@ It also leaves, in the working folder, one file for each fold that was fitted wi
 """
 
 import argparse
-import heapq
 import pickle
 import time
 from collections import defaultdict
@@ -27,6 +26,7 @@ from graph_layer.retrieval.matching import candidates
 from graph_layer.retrieval.network import SHIPPED, Network
 from graph_layer.retrieval.query import Query
 from graph_layer.retrieval.search import Search
+from graph_layer.rows import best_first
 from proxy.app import create_app
 from proxy.backends.embedders import load_embedder
 from proxy.server import in_background
@@ -125,7 +125,7 @@ def linked_lists(search: Search) -> Iterator[tuple[str, Sequence[int], Any]]:
         return
     rows, features = ranker.linked_features(search, scores)
     yield "linked", rows.tolist(), features
-    anchors = heapq.nlargest(clause.ANCHORS, scores, scores.__getitem__)
+    anchors = best_first(scores, clause.ANCHORS)
     leaving = {row: links for row in anchors if (links := links_from(search, row))}
     if links := [link for each in leaving.values() for link in each]:
         targets, direct = [link.target for link in links], clause.measured(search, scores, links)

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import islice
 
 from cache_policies.jobs import ends_of
-from cache_policies.language import COMMON, fold, sentences, words
+from cache_policies.language import COMMON, Span, fold, sentences, words
 from cache_policies.recent import recent
 
 LONGEST_QUESTION = 400
@@ -65,9 +65,6 @@ def _split(text: str) -> Split:
     return Split(text)
 
 
-Span = tuple[int, int] | None
-
-
 @cache
 def _template() -> re.Pattern[str]:
     asks, context, answer = (COMMON.pattern(f"{name}_label").pattern for name in ("question", "context", "answer"))
@@ -101,7 +98,7 @@ def _beside_tags(text: str) -> Split | None:
     return Split(inner.question, text[:start] + text[start:end].replace(said, inner.material or PLACE, 1) + text[end:])
 
 
-def _labelled(text: str) -> Span:
+def _labelled(text: str) -> Span | None:
     """A template's last `Question:`. Any before it are examples, and any within its context were retrieved."""
     retrieved = range(*_retrieved(text) or (0, 0))
     if not (found := [each for each in _template().finditer(text) if each.start() not in retrieved]):
@@ -119,7 +116,7 @@ def _leads_in(text: str) -> bool:
     return COMMON.pattern("first_person").match(fold(text)) is not None
 
 
-def _retrieved(text: str) -> Span:
+def _retrieved(text: str) -> Span | None:
     """What stands in tags such as `<context>`, with the tags."""
     opening = re.search(rf"(?m)^<({COMMON.pattern('context_label').pattern})>", text) if "</" in text else None
     if opening and (end := text.rfind(closing := f"</{opening[1]}>", opening.end())) >= 0:
@@ -127,14 +124,14 @@ def _retrieved(text: str) -> Span:
     return None
 
 
-def _after_context(text: str) -> Span:
+def _after_context(text: str) -> Span | None:
     """A chat UI puts its template before whatever the user wrote, which need not ask."""
     if not (retrieved := _retrieved(text)) or len(rest := text[retrieved[1] :].strip()) > LONGEST_QUESTION:
         return None
     return None if rest.endswith((":", "：", ">")) else (retrieved[1], len(text))
 
 
-def _outside_blocks(text: str) -> Span:
+def _outside_blocks(text: str) -> Span | None:
     """The words before or after fenced, triple-quoted or tagged text."""
     opening = re.search(r'```|"""|^<([a-z_]{3,30})(?: [^<>\n]{0,200})?>', text, re.MULTILINE)
     if not opening:
@@ -147,7 +144,7 @@ def _outside_blocks(text: str) -> Span:
     return next((span for span in (after, (0, opening.start())) if _asks(text[slice(*span)])), None)
 
 
-def _before_colon(text: str) -> Span:
+def _before_colon(text: str) -> Span | None:
     """An instruction and then its text: "Proofread: their going home"."""
     found = re.match(rf"([^\n]{{1,{LONGEST_QUESTION}}}?)(?::(?=\s)|：|\n)\s*\S", text)
     if not found:
@@ -162,7 +159,7 @@ def _before_colon(text: str) -> Span:
     return found.span(1) if colon and _asks(sentences(head)[-1] if sentences(head) else "") and not own_words else None
 
 
-def _beside_paste(text: str) -> Span:
+def _beside_paste(text: str) -> Span | None:
     """A short question after or before a long text that is not about the user."""
     if len(text) <= SHORTEST_PASTE:
         return None

@@ -18,7 +18,9 @@ from graph_layer.passages import passage_id, spans
 MemoryKind = Literal["message", "fact", "summary", "document"]
 EdgeKind = Literal["follows", "answers", "in", "mentions", "at", "inferred", "shortcut", "used"]
 Level = Literal["topic", "day", "month", "overall"]
+Cue = Literal["", "replaces", "adds"]
 KINDS: tuple[MemoryKind, ...] = get_args(MemoryKind)
+DAY = 86_400
 ENTITY, TOPIC = "entity:", "topic:"
 # Among the memories of a history that the provider holds, in place of one that has been deleted.
 DELETED = "deleted"
@@ -72,12 +74,12 @@ def made_from(memory: "Memory", vectors: Mapping[str, Vector]) -> list[Vector]:
 
 
 def day_of(moment: float) -> str:
-    return _day(moment // 86_400)
+    return _day(moment // DAY)
 
 
 @lru_cache(maxsize=4_096)
 def _day(number: float) -> str:
-    return datetime.fromtimestamp(number * 86_400, UTC).date().isoformat()
+    return datetime.fromtimestamp(number * DAY, UTC).date().isoformat()
 
 
 def passage_ids(memory_id: str, text: str) -> list[str]:
@@ -125,7 +127,7 @@ class Claim:
     object: str
     """In the message's own words. Empty only if it has ended."""
     ended: bool = False
-    cue: Literal["", "replaces", "adds"] = ""
+    cue: Cue = ""
     """Whether the wording says that it takes an earlier value's place, or joins it."""
     place: str = ""
     """An event's."""
@@ -205,6 +207,11 @@ class Memory:
     @property
     def first_said(self) -> float:
         return self.created_at if self.first_at is None else self.first_at
+
+    @property
+    def when(self) -> tuple[float, int, int]:
+        """It sorts in the order in which they were said."""
+        return self.created_at, self.stated, self.order
 
     @property
     def is_statement(self) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from cache_policies.language import UNSPACED
+from cache_policies.language import UNSPACED, Span
 
 # In English letters, about the default embedder's 128 tokens. A Chinese character counts as three.
 LONGEST = 520
@@ -14,8 +14,6 @@ MOST = 200
 _BREAKS = [re.compile(each) for each in (r"\n\s*\n", r"\n|[.!?]['\")*]*\s|[。！？]", r"[,;:]\s|[，；、]", r"\s")]
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _VISIBLE = re.compile(r"\S")
-
-Span = tuple[int, int]
 
 
 def spans(text: str, longest: int = LONGEST, most: int | None = MOST) -> list[Span]:

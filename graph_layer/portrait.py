@@ -1,9 +1,9 @@
 """The few facts that go with every chat."""
 
 from graph_layer.graph import MemoryGraph
-from graph_layer.model import PORTRAIT, Memory
+from graph_layer.model import DAY, PORTRAIT, Memory
 
-MOOD_LASTS = 2 * 86_400
+MOOD_LASTS = 2 * DAY
 # More than could fit.
 MOST = 60
 

@@ -1,5 +1,6 @@
 """Arrays over the rows of a graph's table."""
 
+import heapq
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,6 +15,10 @@ Scores = dict[int, float]
 def best(rows: Rows, values: Floats, count: int) -> Rows:
     """In no order."""
     return rows if len(rows) <= count else rows[np.argpartition(-values, count)[:count]]
+
+
+def best_first(scores: Scores, count: int) -> list[int]:
+    return heapq.nlargest(count, scores, scores.__getitem__)
 
 
 def rows_of(rows: Iterable[int]) -> Rows:

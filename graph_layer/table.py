@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from cache_policies.language import Lexicon
+from cache_policies.language import Lexicon, Span
 from graph_layer.extraction.dates import Period, periods
 from graph_layer.model import KINDS, Memory, Telling
-from graph_layer.passages import Span, spans
+from graph_layer.passages import spans
 
 LISTS = Lexicon("graph_layer.retrieval")
 TRAITS = (

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 
-from cache_policies.language import Lexicon, is_chinese, stem
+from cache_policies.language import Lexicon, is_chinese, stem, unwrapped
 
 LISTS = Lexicon("cache_policies.guards")
 
@@ -39,8 +39,7 @@ class Vocabulary:
         return pattern.sub(lambda found: f" {phrases[found[0]]} ", text)
 
     def canonical(self, word: str) -> str:
-        key = word if word.startswith("§") or word in self._closed else lemma(word)
-        return self.synonym(key)
+        return self.synonym(self._key(word))
 
     def synonym(self, key: str) -> str:
         return self._synonyms.get(key, key)
@@ -88,10 +87,8 @@ class Vocabulary:
 
     @cached_property
     def _synonyms(self) -> dict[str, str]:
-        def key(word: str) -> str:
-            return word if word.startswith("§") or word in self._closed else lemma(word)
-
-        return {key(word): key(group[0]) for group in self._groups("synonyms") for word in group if " " not in word}
+        groups = self._groups("synonyms")
+        return {self._key(word): self._key(group[0]) for group in groups for word in group if " " not in word}
 
     @cached_property
     def _phrases(self) -> tuple[dict[str, str], re.Pattern[str]]:
@@ -120,6 +117,9 @@ class Vocabulary:
     def _interchangeable(self) -> frozenset[frozenset[str]]:
         return frozenset(frozenset(map(self.canonical, pair)) for pair in self._groups("interchangeable"))
 
+    def _key(self, word: str) -> str:
+        return word if word.startswith("§") or word in self._closed else lemma(word)
+
     def _classed(self) -> Iterator[tuple[str, str]]:
         for language in LISTS.languages.values():
             yield from ((kind, word) for kind, words in language["classes"].items() for word in words.split())
@@ -134,7 +134,7 @@ class Vocabulary:
     @lru_cache
     def _rules(name: str, chinese: bool) -> list[tuple[re.Pattern[str], str]]:
         rules = LISTS.languages["zh" if chinese else "en"][name]
-        return [(re.compile(re.sub(r"\n *", "", pattern)), replacement) for pattern, replacement in rules]
+        return [(re.compile(unwrapped(pattern)), replacement) for pattern, replacement in rules]
 
 
 VOCABULARY = Vocabulary()

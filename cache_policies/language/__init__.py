@@ -20,6 +20,9 @@ STRETCH = 256
 # It goes on over what may combine with its last letter: marks, Hangul's vowels and finals, and narrow voicing signs.
 _STRETCH = re.compile(rf".{{1,{STRETCH}}}[\W\u1160-\u11ff\uff9e\uff9f]{{0,30}}", re.DOTALL)
 
+Span = tuple[int, int]
+"""Where a stretch of a text starts and ends."""
+
 
 class Lexicon:
     """The `<language>.toml` files of one package. Text may mix languages, so their lists are merged."""
@@ -48,11 +51,16 @@ class Lexicon:
         """A list of regular expressions, to be matched against `fold`ed text. One may run over several lines."""
         if name not in self._patterns:
             listed = (each for language in self.languages.values() for each in language.get(name, ()))
-            self._patterns[name] = re.compile(re.sub(r"\n *", "", "|".join(f"(?:{each})" for each in listed)))
+            self._patterns[name] = re.compile(unwrapped("|".join(f"(?:{each})" for each in listed)))
         return self._patterns[name]
 
 
 COMMON = Lexicon(__name__)
+
+
+def unwrapped(pattern: str) -> str:
+    """A regular expression that a word list wrote over several lines."""
+    return re.sub(r"\n *", "", pattern)
 
 
 def fold(text: str) -> str:

@@ -39,7 +39,7 @@ def merge(changed: Changed, revision: Revision) -> None:
         length = table.traits[table.rows[memory.id], _LENGTH]
         alike = (table.memories[row] for row in rows if abs(table.traits[row, _LENGTH] - length) < NEARLY)
         same = {memory, *(each for each in alike if sameness(graph, each) == key)}
-        *earlier, latest = sorted(same, key=lambda each: (each.created_at, each.stated, each.order))
+        *earlier, latest = sorted(same, key=lambda each: each.when)
         sources = {source for each in same for source in each.sources} | {each.id for each in earlier}
         if (merged := tuple(sorted(sources - {latest.id}))) != latest.sources:
             revision.memories[latest.id] = replace(latest, sources=merged)

@@ -1,7 +1,7 @@
 """Edits and deletions. Both follow provenance, so that the old words are left nowhere."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 from uuid import uuid4
@@ -13,6 +13,7 @@ from graph_layer.evolution.relations import restates, reworded, wording
 from graph_layer.evolution.summaries import without, written
 from graph_layer.extraction.facts import claims
 from graph_layer.extraction.statements import telling
+from graph_layer.importer import EmbedAll
 from graph_layer.model import ENTITY, IMPRESSIONS, Claim, Edge, Memory, Owner, Telling, passage_texts
 from graph_layer.store import UPKEEP, MemoryStore
 
@@ -43,7 +44,7 @@ class Editor:
     store: MemoryStore
     eraser: Eraser
     facts: Facts
-    embed_all: Callable[[Iterable[str]], list[Vector]]
+    embed_all: EmbedAll
     clock: Clock
 
     def delete(self, owner: Owner, memory: Memory) -> int:

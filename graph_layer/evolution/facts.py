@@ -53,7 +53,7 @@ class Facts:
         same = (each for each in held if restates(fact, each) and (each.until is None or fact.created_at < each.until))
         known = next((each for each in same if not _interrupted(fact, each, held)), None)
         if known:
-            first, last = sorted((known, fact), key=_when)
+            first, last = sorted((known, fact), key=lambda each: each.when)
             fact = replace(
                 known,
                 claim=replace(known.fact, cue=last.fact.cue or known.fact.cue),
@@ -94,7 +94,7 @@ class Facts:
             found.update(*more)
         facts = [line[each] for each in found if each in line]
         told = () if memory.claim else self.store.get(owner, {each for fact in facts for each in fact.sources}).values()
-        return sorted({memory, *(facts if memory.claim else told)}, key=_when)
+        return sorted({memory, *(facts if memory.claim else told)}, key=lambda each: each.when)
 
     def of(self, owner: str, messages: Collection[str]) -> list[Memory]:
         return [each for each in self.store.derived(owner, messages) if each.claim]
@@ -105,7 +105,7 @@ class Facts:
             own = {each.id: each for each in self.of(owner, [message.id]) if message.id in each.sources}
             holding = {each.text for each in own.values() if each.until is None}
             gone = [each for each in own.values() if each.text not in holding and each.replaced_by not in own]
-            last = max(gone, key=_when, default=None)
+            last = max(gone, key=lambda each: each.when, default=None)
             marked = replace(
                 message,
                 current=not gone,
@@ -124,7 +124,7 @@ class Facts:
 
     def _settle(self, owner: str, line: list[Memory], new: Memory | None) -> None:
         """With `new`, only what it changes."""
-        line, marked = sorted(line, key=_when), set(new.sources if new else ())
+        line, marked = sorted(line, key=lambda each: each.when), set(new.sources if new else ())
         for at, fact in enumerate(line):
             whole = new is None or fact is new
             rivals = line[at + 1 :] if whole else [each for each in line[at + 1 :] if each is new]
@@ -167,10 +167,6 @@ class Facts:
                 self.store.evict(owner, [summary.id])
             elif revised != summary:
                 self.store.rewrite(owner, revised, (), ())
-
-
-def _when(memory: Memory) -> tuple[float, int, int]:
-    return memory.created_at, memory.stated, memory.order
 
 
 def _taking_over(successor: Memory, fact: Memory) -> float:

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from cache_policies.ports import Clock
-from graph_layer.model import Basis, Edge, EdgeKind, Owner
+from graph_layer.model import DAY, Basis, Edge, EdgeKind, Owner
 from graph_layer.store import MemoryStore
 
-DAY = 86_400
 # A learned edge is pruned when it has rested this long, times its weight.
 LIFETIME = 90 * DAY
 JOINED, SHORTCUT_STEP, STRONGEST_SHORTCUT = 3, 0.15, 0.75

@@ -3,11 +3,11 @@
 import re
 from functools import lru_cache
 
-from cache_policies.language import COMMON, fold, is_chinese, sentences, stem, words
+from cache_policies.language import COMMON, fold, is_chinese, sentences, stem, unwrapped, words
 from graph_layer.evolution import LISTS
 from graph_layer.extraction.dates import periods
 from graph_layer.extraction.entities import key
-from graph_layer.model import Claim, Memory
+from graph_layer.model import DAY, Claim, Memory
 from graph_layer.word_index import terms
 
 SINGLE_VALUED = {
@@ -27,7 +27,7 @@ FAMILIES = {"dislikes": "likes", "instruction": "prefers"}
 # Their words count in order.
 WORDED = ("instruction", "prefers", "note")
 CONSTRAINTS = ("allergy", "avoids", "condition")
-DATE, YEAR = "date", 365 * 86_400
+DATE, YEAR = "date", 365 * DAY
 
 
 def relations() -> list[str]:
@@ -151,7 +151,7 @@ def _sort(claim: Claim) -> str:
     family, value = _family(claim), fold(claim.object)
     for language in LISTS.languages.values():
         for sort, pattern in language["sorts"].get(family, {}).items():
-            rest, found = re.subn(re.sub(r"\n *", "", pattern), " ", value)
+            rest, found = re.subn(unwrapped(pattern), " ", value)
             if found:
                 # The language of code comments is not that of answers.
                 about = _matter(LISTS.pattern("answering").sub(" ", rest)) if family == "prefers" else ()

@@ -16,13 +16,13 @@ from graph_layer.evolution.topics import topic_of
 from graph_layer.extraction.facts import asserted
 from graph_layer.extraction.statements import telling_by_form
 from graph_layer.graph import MemoryGraph
-from graph_layer.model import TOPIC, Level, Memory, Outline, Quote, Telling, day_of, spoken
+from graph_layer.model import DAY, TOPIC, Level, Memory, Outline, Quote, Telling, day_of, spoken
 from graph_layer.word_index import terms
 
 QUOTES: dict[Level, int] = {"topic": 8, "day": 10, "month": 12, "overall": 12}
 LONGEST_QUOTE, QUOTES_OF_MESSAGE, SENTENCES_READ = 200, 2, 30
 # A quotation so much later is worth one more.
-NEWER = 180 * 86_400
+NEWER = 180 * DAY
 # They take at most one place in so many.
 SHARE = 4
 

@@ -1,12 +1,11 @@
 """Answers "why" by what the user said caused what, and prefers that to what is merely similar."""
 
-import heapq
 from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from graph_layer.retrieval.search import Link, Search
-from graph_layer.rows import Scores
+from graph_layer.rows import Scores, best_first
 from graph_layer.table import LISTS, NOTHING
 from graph_layer.word_index import terms
 
@@ -21,7 +20,7 @@ def causes_first(search: Search, scores: Scores) -> Scores:
     asked = search.query.folded
     if not (scores and search.graph.causes and LISTS.pattern("asks_why").search(asked)):
         return scores
-    anchors, revised = heapq.nlargest(ANCHORS, scores, scores.__getitem__), dict(scores)
+    anchors, revised = best_first(scores, ANCHORS), dict(scores)
     source, score = anchors[0], PREFERRED * scores[anchors[0]]
     effect = set(terms(LISTS.pattern("asks_why").sub(" ", asked))) - search.words.speaker_terms
     seen: set[int] = set()

@@ -12,7 +12,7 @@ from graph_layer.retrieval.links import KINDS, links_from
 from graph_layer.retrieval.network import chance, log_odds
 from graph_layer.retrieval.ranker import own_features
 from graph_layer.retrieval.search import Link, Search
-from graph_layer.rows import Floats, Scores, rows_of
+from graph_layer.rows import Floats, Scores, best_first, rows_of, scores_of
 
 ANCHORS = 5
 MOST_EDGES, EDGE_PRICE = 40, 0.004
@@ -36,7 +36,7 @@ STEP = (*EDGE, "target", "target_gap", "source_gap", "depth", "new_on_path")
 
 def architect(search: Search, scores: Scores) -> Scores:
     """Grows a subgraph from the anchors, best edge first, and leaves it in `search.subgraph`."""
-    worth = {row: scores[row] for row in heapq.nlargest(ANCHORS, scores, scores.__getitem__)}
+    worth = {row: scores[row] for row in best_first(scores, ANCHORS)}
     frontier: list[tuple[float, Link]] = []
     into: dict[int, tuple[float, Link]] = {}
 
@@ -73,7 +73,7 @@ def navigator(search: Search, scores: Scores) -> Scores:
     """Walks the subgraph from each anchor: it continues while a step pays, and otherwise backtracks."""
     if not search.subgraph:
         return scores
-    anchors, direct = heapq.nlargest(ANCHORS, scores, scores.__getitem__), measured(search, scores, search.subgraph)
+    anchors, direct = best_first(scores, ANCHORS), measured(search, scores, search.subgraph)
     raised, steps, top = dict(direct), 0, scores[anchors[0]]
     waiting = [[anchor] for anchor in reversed(anchors)]
     while waiting and steps < MOST_STEPS:
@@ -94,7 +94,7 @@ def measured(search: Search, scores: Scores, links: Sequence[Link]) -> Scores:
     """The direct scores, with those of the links' targets."""
     rows = rows_of({*scores, *(link.target for link in links)})
     values = chance(search.networks["direct"](own_features(search, rows)))
-    return dict(zip(rows.tolist(), values.tolist(), strict=True)) | scores
+    return scores_of(rows, values) | scores
 
 
 def edge_features(search: Search, links: Sequence[Link], worth: float) -> Floats:

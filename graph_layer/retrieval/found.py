@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from cache_policies.language import Span
 from graph_layer.extraction.dates import Period
 from graph_layer.model import Memory
-from graph_layer.passages import Span
 from graph_layer.retrieval.matching import WORDS_WEIGHT
 from graph_layer.retrieval.search import Link, Search
 

@@ -1,17 +1,17 @@
 """The fitted ranker, in two stages: what a memory is itself, and then what it is linked to."""
 
-import heapq
 import math
 
 import numpy as np
 
 from graph_layer import table
+from graph_layer.model import DAY
 from graph_layer.retrieval import query
 from graph_layer.retrieval.links import KINDS, links_from, setting
 from graph_layer.retrieval.matching import WORDS_WEIGHT, candidates, spoken_by_named
 from graph_layer.retrieval.network import chance
-from graph_layer.retrieval.search import DAY, Link, Search
-from graph_layer.rows import Floats, Rows, Scores, best, rows_of, scores_of
+from graph_layer.retrieval.search import Link, Search
+from graph_layer.rows import Floats, Rows, Scores, best, best_first, rows_of, scores_of
 
 SEEDS = 5
 # So many of the direct stage's best go on, and so many of them bring their neighbours in the conversation.
@@ -133,7 +133,7 @@ def own_features(search: Search, rows: Rows) -> Floats:
 def linked_features(search: Search, scores: Scores) -> tuple[Rows, Floats]:
     """The best candidates and what they are linked to, with features in the order of `LINKED`."""
     words, before, after = search.words, search.table.before, search.table.after
-    ranked = heapq.nlargest(max(KEPT, search.query.depth), scores, key=scores.__getitem__)
+    ranked = best_first(scores, max(KEPT, search.query.depth))
     links = [link for seed in ranked[:SEEDS] for link in links_from(search, seed)]
     leading = rows_of(ranked[:WITH_NEIGHBOURS])
     further = (column[column[leading[: 2 * SEEDS]]] for column in (before, after))

@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 
 from cache_policies.ports import VectorIndex
 from graph_layer.graph import LEARNED, MemoryGraph
-from graph_layer.model import KINDS
+from graph_layer.model import DAY, KINDS
 from graph_layer.passages import MOST, memory_id_of, passage_id
 from graph_layer.retrieval.network import Networks
 from graph_layer.retrieval.query import Query, Step
 from graph_layer.retrieval.words import WordMatch
 from graph_layer.rows import Floats, Rows, Scores
 
-DAY = 86_400
 # People tell of a day a little after it, and their days are not UTC's. "Last week" is not to take in this one.
 TOLD_WITHIN, RELATIVE_TOLD_WITHIN = 7 * DAY, DAY
 # Where the limits leave so few memories, each is compared. Otherwise the index is asked for more.

@@ -14,7 +14,7 @@ import networkx as nx
 from graph_layer.retrieval.links import links_from
 from graph_layer.retrieval.matching import match
 from graph_layer.retrieval.search import Link, Search, Stage
-from graph_layer.rows import Scores, rows_of, scores_of
+from graph_layer.rows import Scores, best_first, rows_of, scores_of
 
 ANCHORS, MOST_NODES, DEPTH = 5, 150, 2
 # Only so many links leave a node, so that the bound leaves room for depth.
@@ -30,7 +30,7 @@ Algorithm = Callable[["nx.DiGraph[int]", Scores, Scores], Iterable[tuple[Link, f
 
 def traversal(algorithm: Algorithm) -> Stage:
     def stage(search: Search, scores: Scores) -> Scores:
-        anchors = {row: scores[row] for row in heapq.nlargest(ANCHORS, scores, scores.__getitem__) if scores[row] > 0}
+        anchors = {row: scores[row] for row in best_first(scores, ANCHORS) if scores[row] > 0}
         if not anchors:
             return scores
         subgraph = _around(search, anchors)

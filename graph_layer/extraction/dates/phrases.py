@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from cache_policies.guards.numerals import in_digits
-from cache_policies.language import Lexicon
+from cache_policies.language import Lexicon, Span, unwrapped
 
 LISTS = Lexicon("graph_layer.extraction.dates")
 
@@ -22,7 +22,7 @@ _CUE_BYTES = bytes(ord(_SHAPES.get(chr(byte), " ")) for byte in range(256))
 @dataclass(frozen=True)
 class Phrase:
     kind: str
-    span: tuple[int, int]
+    span: Span
     values: Values
 
 
@@ -35,7 +35,7 @@ class _Rule:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        source, replaced = re.sub(r"\n *", "", self.source), 1
+        source, replaced = unwrapped(self.source), 1
         while replaced:
             source = re.sub(r"(?<!\?P)<([a-z_]+)>", r"(?P<\1>{\1})", source)
             source, replaced = re.subn(r"\{([a-z_]+)\}", lambda name: f"(?:{self._fragment(name[1])})", source)
@@ -44,7 +44,7 @@ class _Rule:
     def _fragment(self, name: str) -> str:
         if name in self.tables:
             return "|".join(sorted(self.tables[name], key=len, reverse=True))
-        return re.sub(r"\n *", "", self.language["fragments"][name])
+        return unwrapped(self.language["fragments"][name])
 
     def read(self, found: re.Match[str]) -> Phrase:
         groups = {name: words.lower() for name, words in found.groupdict().items() if words}

@@ -6,6 +6,7 @@ from datetime import date, datetime, time, timedelta
 from itertools import pairwise
 from math import inf, isinf
 
+from cache_policies.language import Span
 from graph_layer.extraction.dates.days import DAY, Days, Tense, days
 from graph_layer.extraction.dates.phrases import LISTS, Phrase, phrases
 
@@ -23,7 +24,7 @@ class Period:
     start: float
     end: float
     """The first second after it."""
-    span: tuple[int, int]
+    span: Span
     """Where its words stand in the text."""
     relative: bool
     """Its meaning depends on when it was said."""
@@ -103,14 +104,14 @@ def _tense(text: str, phrase: Phrase, *, asked: bool) -> Tense:
     return "past" if asked and not looks_ahead and phrase.kind != "ahead" else tense
 
 
-def _linked(text: str, first: tuple[int, int], second: tuple[int, int]) -> bool:
+def _linked(text: str, first: Span, second: Span) -> bool:
     between = text[first[1] : second[0]].lower()
     if LISTS.pattern("to").fullmatch(between):
         return True
     return bool(LISTS.pattern("and").fullmatch(between) and _marked(text, (first[0], second[1]), "between"))
 
 
-def _marked(text: str, span: tuple[int, int], marker: str) -> tuple[int, int] | None:
+def _marked(text: str, span: Span, marker: str) -> Span | None:
     """The span with the marker's words, if they lead up to it or trail it."""
     start, end = span
     lead = LISTS.pattern(f"{marker}_lead").search(text[max(0, start - 30) : start].lower())
@@ -154,7 +155,7 @@ def _day(seconds: float) -> date:
     return _EPOCH.date() + timedelta(seconds=seconds)
 
 
-def _period(start: float, end: float, span: tuple[int, int], relative: bool) -> Period:
+def _period(start: float, end: float, span: Span, relative: bool) -> Period:
     if isinf(start):
         label = "any time" if isinf(end) else f"before {_day(end)}"
     else:

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, Literal
 
-from cache_policies.language import Lexicon, is_chinese
-
-Cue = Literal["", "replaces", "adds"]
-Span = tuple[int, int]
+from cache_policies.language import Lexicon, is_chinese, unwrapped
+from graph_layer.model import Cue
 
 _LISTS = Lexicon(__package__)
 
@@ -103,7 +101,7 @@ class Grammar:
         return re.compile(self._expand(source))
 
     def _expand(self, source: str) -> str:
-        return re.sub(r"\{([a-z_]+)\}", lambda name: f"(?:{self._named(name[1])})", re.sub(r"\n *", "", source))
+        return re.sub(r"\{([a-z_]+)\}", lambda name: f"(?:{self._named(name[1])})", unwrapped(source))
 
     def _named(self, name: str) -> str:
         if name in self._lists["words"]:

@@ -2,13 +2,13 @@
 
 import re
 
-from cache_policies.language import COMMON, Lexicon, words
+from cache_policies.language import COMMON, Span, words
 from graph_layer.extraction.dates import periods
 from graph_layer.extraction.entities import entities
+from graph_layer.extraction.entities.keys import LISTS as NAME_LISTS
 from graph_layer.extraction.facts.clauses import Sentence
-from graph_layer.extraction.facts.grammar import Kind, Span
+from graph_layer.extraction.facts.grammar import Kind
 
-_NAMES = Lexicon("graph_layer.extraction.entities")
 _SPACES = "".join(filter(str.isspace, map(chr, range(ord("\u3000") + 1))))
 _EDGES = _SPACES + ",.!?;:。、\"'“”‘’《》「」()（）*~～，！？；：-–—"
 _OPENING = dict(zip('"”》」)）', '"“《「(（', strict=True))
@@ -60,7 +60,9 @@ def _checked(sentence: Sentence, start: int, end: int, kind: Kind) -> Span | Non
             common = all(map(_common, sentence.low[slice(*name)].split()))
             return None if kind.otherwise == "capitalised" and (common or sentence.text.isupper()) else name
         case "uncommon":
-            fits = not any(_common(each) or _NAMES.pattern("ordinary_shape").fullmatch(each) for each in low.split())
+            fits = not any(
+                _common(each) or NAME_LISTS.pattern("ordinary_shape").fullmatch(each) for each in low.split()
+            )
         case "dated":
             fits = _dated(sentence, end)
         case "specific":
@@ -82,7 +84,7 @@ def _capitalised(sentence: Sentence, start: int, end: int) -> Span:
 
 def _common(word: str) -> bool:
     forms = {word, word.removesuffix("s")}
-    listed = any(not forms.isdisjoint(_NAMES.words(name)) for name in ("ordinary", "verbs", "openers"))
+    listed = any(not forms.isdisjoint(NAME_LISTS.words(name)) for name in ("ordinary", "verbs", "openers"))
     return listed or word in COMMON.words("stop") or word.isdigit()
 
 

@@ -5,18 +5,20 @@ from functools import lru_cache
 from itertools import islice
 from re import Match
 
+from cache_policies.language import Span
+from cache_policies.masking import MASK
 from graph_layer.extraction.facts.clauses import Clause, Sentence, clause
-from graph_layer.extraction.facts.grammar import Cue, Rule, Span, grammars, plain
+from graph_layer.extraction.facts.grammar import Rule, grammars, plain
 from graph_layer.extraction.facts.objects import objects
 from graph_layer.extraction.facts.sincerity import LONGEST_READ, own_sentences
-from graph_layer.model import Claim
+from graph_layer.model import Claim, Cue
 
 MOST = 16
 MOST_SENTENCES = 40
 MOST_CLAUSES = 20
 # These only stand in where no specific relation fits.
 _GENERAL = frozenset(("has", "uses", "does", "is", "event"))
-_WITHHELD = ("[secret]", "[deleted]")
+_WITHHELD = (MASK, "[deleted]")
 
 
 Placed = tuple[int, Claim]

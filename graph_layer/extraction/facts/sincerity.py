@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from cache_policies.language import sentences
+from cache_policies.language import Span, sentences
 from cache_policies.material import PLACE, SHORTEST_PASTE, split
-from graph_layer.extraction.facts.grammar import Grammar, Span, grammar, grammars, plain
+from graph_layer.extraction.facts.grammar import Grammar, grammar, grammars, plain
 
 LONGEST_READ = 6_000
 LONGEST_SENTENCE = 600
