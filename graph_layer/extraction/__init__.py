@@ -1,4 +1,4 @@
-"""What rules can read from a message: whether it tells anything, and which entities it names."""
+"""What rules can read from a message: whether it tells anything, and its facts, entities and dates."""
 
 from cache_policies.language import Lexicon
 

@@ -54,11 +54,11 @@ def _sentence_tells(sentence: str) -> Telling:
         return Telling.PERSONAL
     if LISTS.pattern("own_role").search(sentence):
         return Telling.PERSONAL
-    telling = [clause for clause in clauses if not _asks(clause)]
-    if len(telling) < len(clauses):
+    told = [clause for clause in clauses if not _asks(clause)]
+    if len(told) < len(clauses):
         # Beside a question, "in Python" or "if it rains" only qualifies it.
-        telling = [clause for clause in telling if not LISTS.pattern("qualifier").search(clause)]
-        telling += [clause for clause in clauses if LISTS.pattern("tells_anyway").search(clause)]
-    if not telling:
+        told = [clause for clause in told if not LISTS.pattern("qualifier").search(clause)]
+        told += [clause for clause in clauses if LISTS.pattern("tells_anyway").search(clause)]
+    if not told:
         return Telling.NOTHING
-    return Telling.PERSONAL if any(map(LISTS.pattern("possessive").search, telling)) else Telling.SOMETHING
+    return Telling.PERSONAL if any(map(LISTS.pattern("possessive").search, told)) else Telling.SOMETHING

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graph_layer.retrieval.links import KINDS, links_from
+from graph_layer.retrieval.links import LINK_KINDS, links_from
 from graph_layer.retrieval.network import chance, log_odds
 from graph_layer.retrieval.ranker import own_features
 from graph_layer.retrieval.search import Link, Search
@@ -21,7 +21,7 @@ LONGEST_PATH = 3
 
 # Relation, entity match, neighbourhood and degree: all known without the target's vector.
 EDGE = (
-    *KINDS,
+    *LINK_KINDS,
     "strength",
     "source",
     "asked_entity",
@@ -101,7 +101,7 @@ def edge_features(search: Search, links: Sequence[Link], worth: float) -> Floats
     """For links that leave one memory, whose score is `worth`."""
     words, targets = search.words, rows_of(link.target for link in links)
     columns = [
-        *([link.like == kind for link in links] for kind in KINDS),
+        *([link.like == kind for link in links] for kind in LINK_KINDS),
         [link.strength for link in links],
         np.full(len(links), log_odds(np.array(worth))),
         [link.entity in words.entities for link in links],

@@ -15,7 +15,7 @@ from graph_layer.word_index import terms
 
 # To the turn before or after; to the document about something that it names; back from such a document to what
 # names it; to another memory that names the same entity.
-KINDS = ("before", "after", "names", "named_by", "shares")
+LINK_KINDS = ("before", "after", "names", "named_by", "shares")
 # Through one entity, only so many memories are reached: those that have most of the question's words.
 MOST_THROUGH = 8
 # A name that is everywhere links nothing in particular.

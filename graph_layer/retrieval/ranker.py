@@ -7,7 +7,7 @@ import numpy as np
 from graph_layer import table
 from graph_layer.model import DAY
 from graph_layer.retrieval import query
-from graph_layer.retrieval.links import KINDS, links_from, setting
+from graph_layer.retrieval.links import LINK_KINDS, links_from, setting
 from graph_layer.retrieval.matching import WORDS_WEIGHT, candidates, spoken_by_named
 from graph_layer.retrieval.network import chance
 from graph_layer.retrieval.search import Link, Search
@@ -53,8 +53,8 @@ LINKED = (
     ),
     *("window", "near_window", "asked_before", "same_before", "same_after", "opens", "uncovered", "uncovered_by_three"),
     *(f"{place}_{name}" for place in AROUND for name in ("words", "direct")),
-    *(f"link_{kind}" for kind in KINDS),
-    *(f"link_{kind}_completes" for kind in KINDS[2:]),
+    *(f"link_{kind}" for kind in LINK_KINDS),
+    *(f"link_{kind}_completes" for kind in LINK_KINDS[2:]),
     *("link_new", "leads_on", "link_from_title", "link_as_asked", "link_early"),
 )
 _FIRST_LINK = LINKED.index("link_before")
@@ -142,9 +142,9 @@ def linked_features(search: Search, scores: Scores) -> tuple[Rows, Floats]:
     rows = rows[search.allowed[rows]]
     own = own_features(search, rows)
     logits = search.networks["direct"](own)
-    # Relative to the best, and 0 for what is no candidate.
-    standing = np.zeros(search.table.size, np.float32)
-    standing[rows] = np.exp((logits - logits.max()) / 2)
+    # The direct score relative to the best, and 0 for what is no candidate.
+    merit = np.zeros(search.table.size, np.float32)
+    merit[rows] = np.exp((logits - logits.max()) / 2)
     around = np.array([before[rows], after[rows], before[before[rows]], after[after[rows]]])
     bits, first = words.bits[rows], rows_of(ranked[:3])
     # The best is measured against the runner-up.
@@ -167,22 +167,18 @@ def linked_features(search: Search, scores: Scores) -> tuple[Rows, Floats]:
         logits - logits.max(),
         np.log1p((-logits).argsort().argsort()),
         np.full(len(rows), logits.max()),
-        (numbers[rows] == numbers[first, None]).T @ standing[first],
-        np.log1p(np.bincount(company, standing[rows])[company] - standing[rows]),
-        standing[around].sum(axis=0) + standing[before[around[2]]] + standing[after[around[3]]],
+        (numbers[rows] == numbers[first, None]).T @ merit[first],
+        np.log1p(np.bincount(company, merit[rows])[company] - merit[rows]),
+        merit[around].sum(axis=0) + merit[before[around[2]]] + merit[after[around[3]]],
         conversation,
         conversation / (conversation.max() + 0.05),
         *shares[:2],
-        search.table.traits[around[0], _ENDS_ASKING] * standing[around[0]],
+        search.table.traits[around[0], _ENDS_ASKING] * merit[around[0]],
         *((speakers[around[:2]] == speakers[rows]) & (speakers[rows] > 0)),
         around[0] == table.NOTHING,
         *shares[2:],
-        *(
-            each
-            for place in around
-            for each in (words.scores[place] / (words.scores[rows].max() + 0.05), standing[place])
-        ),
-        *_link_features(search, rows, links, standing),
+        *(each for place in around for each in (words.scores[place] / (words.scores[rows].max() + 0.05), merit[place])),
+        *_link_features(search, rows, links, merit),
     ]
     return rows, np.hstack([own, np.array(columns, np.float32).T])
 
@@ -195,29 +191,29 @@ def _promising(search: Search, links: list[Link], scores: Scores) -> Rows:
     return best(targets, worth * (0.2 + new), KEPT)
 
 
-def _link_features(search: Search, rows: Rows, links: list[Link], standing: Floats) -> Floats:
+def _link_features(search: Search, rows: Rows, links: list[Link], merit: Floats) -> Floats:
     features = np.zeros((len(LINKED) - _FIRST_LINK, len(rows)), np.float32)
     places, words = {row: at for at, row in enumerate(rows.tolist())}, search.words
     if not (links := [link for link in links if link.target in places]):
         return features
     sources, targets = rows_of(link.source for link in links), rows_of(link.target for link in links)
-    kinds, at = rows_of(KINDS.index(link.like) for link in links), rows.searchsorted(targets)
+    kinds, at = rows_of(LINK_KINDS.index(link.like) for link in links), rows.searchsorted(targets)
     # What the question itself names is no bridge to anything new.
     bridges = np.array([bool(link.entity) and link.entity not in words.entities for link in links])
-    pull = np.array([link.strength for link in links], np.float32) * standing[sources]
+    pull = np.array([link.strength for link in links], np.float32) * merit[sources]
     completes = pull * words.share(words.bits[targets] & ~words.bits[sources])
     np.maximum.at(features, (kinds, at), pull)
-    np.maximum.at(features, (kinds[kinds > 1] + len(KINDS) - 2, at[kinds > 1]), completes[kinds > 1])
+    np.maximum.at(features, (kinds[kinds > 1] + len(LINK_KINDS) - 2, at[kinds > 1]), completes[kinds > 1])
     np.maximum.at(features[-5], at, pull * bridges)
     np.maximum.at(features[-4], rows.searchsorted(sources), completes * bridges)
     for link, place in zip(links, at.tolist(), strict=True):
         if link.kind == "names":
             from_title = link.source in words.titled
-            weight = link.strength * max(standing[link.source], from_title / 2)
+            weight = link.strength * max(merit[link.source], from_title / 2)
             values = weight * np.array([from_title, *setting(search, link)])
             features[-3:, place] = np.maximum(features[-3:, place], values)
-    # The link that explains a memory is the one that pulls it furthest above its own standing.
+    # The link that explains a memory is the one that pulls it furthest above its own merit.
     for index in np.argsort(pull).tolist():
-        if pull[index] > standing[links[index].target]:
+        if pull[index] > merit[links[index].target]:
             search.via[links[index].target] = links[index]
     return features

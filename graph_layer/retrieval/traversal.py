@@ -74,11 +74,11 @@ def paths(subgraph: "nx.DiGraph[int]", anchors: Scores, matches: Scores) -> Iter
 
 def walk(subgraph: "nx.DiGraph[int]", anchors: Scores, matches: Scores) -> Iterable[tuple[Link, float]]:
     """Random walks with restart. The seed is fixed, so that a question gets the same memories each time."""
-    chance, visits = Random(0), Counter[int]()
-    for node in chance.choices(list(anchors), [score**4 for score in anchors.values()], k=WALKS):
-        while subgraph[node] and chance.random() > RESTART:
+    random, visits = Random(0), Counter[int]()
+    for node in random.choices(list(anchors), [score**4 for score in anchors.values()], k=WALKS):
+        while subgraph[node] and random.random() > RESTART:
             edges = subgraph[node]
-            (node,) = chance.choices(list(edges), [edge["weight"] for edge in edges.values()])
+            (node,) = random.choices(list(edges), [edge["weight"] for edge in edges.values()])
             visits[node] += 1
     return _by_visits(subgraph, visits, anchors, matches)
 
