@@ -1,19 +1,19 @@
 """Precision and recall of the rule-based fact extractor on model-labelled messages, and its speed."""
 
 import argparse
-import json
 import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
+from bench.harness import rows
+from bench.recall_sets import OWN, prompts
 from cache_policies.language import is_chinese, words
 from graph_layer.extraction.entities import entities
 from graph_layer.extraction.facts import claims
 from graph_layer.model import Claim
 
-SETS = Path(__file__).parent / "memories"
 ALIKE = ({"has", "uses", "does", "is", "event"}, {"likes", "prefers"})
 
 
@@ -23,9 +23,9 @@ def main() -> None:
     parser.add_argument("--set", choices=("development", "held_out"), default="held_out")
     parser.add_argument("--errors", action="store_true", help="list the errors, and the prompts that yield a fact")
     options = parser.parse_args()
-    rows = [json.loads(line) for line in _lines(SETS / f"facts_{options.set}.jsonl")]
+    labelled = rows(OWN, f"facts_{options.set}")
     counts = {name: Counter[str]() for name in ("all", "English", "Chinese")}
-    for row in rows:
+    for row in labelled:
         labels = [
             Claim(each["subject"], each["relation"], each["object"], each.get("ended", False)) for each in row["facts"]
         ]
@@ -41,13 +41,13 @@ def main() -> None:
             f"recall {count['right'] / max(count['labelled'], 1):.3f} of {count['labelled']} labels"
         )
 
-    prompts = [json.loads(line)["text"] for line in _lines(options.data / "prompts" / "prompts.jsonl")]
-    yielding = [(prompt, found) for prompt in prompts if (found := claims(prompt))]
+    general = prompts(options.data)
+    yielding = [(prompt, found) for prompt in general if (found := claims(prompt))]
     for prompt, found in yielding if options.errors else ():
         print(repr(prompt[:200]), *_listed("found", list(found)), sep="\n")
-    print(f"{len(yielding) / len(prompts):.1%} of {len(prompts)} prompts yield a fact")
+    print(f"{len(yielding) / len(general):.1%} of {len(general)} prompts yield a fact")
 
-    ours, base = (median(_seconds(read, row["text"]) for row in rows) for read in (claims, entities))
+    ours, base = (median(_seconds(read, row["text"]) for row in labelled) for read in (claims, entities))
     print(f"{ours * 1000:.2f} ms for a message at the median, {ours / base:.1f} times as long as finding its names")
 
 
@@ -74,10 +74,6 @@ def _as_liking(claim: Claim) -> Claim:
     """A favourite is labelled as a liking, but extracted as an attribute so that a new one supersedes it."""
     favourite = claim.relation == "is" and claim.subject.startswith(("fav", "最喜欢", "最爱"))
     return Claim("", "likes", claim.object, claim.ended) if favourite else claim
-
-
-def _lines(path: Path) -> list[str]:
-    return [line for line in path.read_text("utf-8").split("\n") if line]
 
 
 def _listed(verdict: str, listed: list[Claim]) -> list[str]:

@@ -28,10 +28,10 @@ from graph_layer.retrieval.query import Query
 from graph_layer.retrieval.search import Search
 from graph_layer.rows import best_first
 from proxy.app import create_app
-from proxy.backends.embedders import load_embedder
+from proxy.library import default_embedder
 from proxy.server import in_background
 from proxy.services import Services, open_services
-from proxy.settings import EmbedderSettings, Settings
+from proxy.settings import Settings
 
 # The document sets are small. MemoryBank is left out, as a check on both languages.
 WEIGHTS = {"locomo": 1, "realtalk": 1, "beam": 2.5, "everyday": 1, "hotpotqa": 2, "2wiki": 2, "musique": 2}
@@ -42,7 +42,7 @@ Collect = Callable[[Search], Iterator[tuple[str, Sequence[int], Any]]]
 
 class RememberingEmbedder:
     def __init__(self, file: Path) -> None:
-        self._embedder = load_embedder(EmbedderSettings().model, EmbedderSettings().cache_dir)
+        self._embedder = default_embedder()
         self.name, self.dimension, self.sees = self._embedder.name, self._embedder.dimension, self._embedder.sees
         self.known: dict[str, Vector] = pickle.loads(file.read_bytes()) if file.exists() else {}
 

@@ -28,8 +28,7 @@ from cache_policies.guards.verifier import LANGUAGES, LEAST_COSINE, WordTable
 from cache_policies.language import sentences
 from cache_policies.material import split
 from cache_policies.ports import Embedder, Vector
-from proxy.backends.embedders import load_embedder
-from proxy.settings import EmbedderSettings
+from proxy.library import default_embedder
 
 FOLDS, DEPTH = 5, 5
 # The linear model's inverse regularisation, and how much more its dense inputs and shared words are held back.
@@ -73,7 +72,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of evaluation sets")
     parser.add_argument("--vectors", type=Path, help="a file that keeps the embeddings between runs")
     options = parser.parse_args()
-    embedder = load_embedder(EmbedderSettings().model, EmbedderSettings().cache_dir)
+    embedder = default_embedder()
     embed = _embedding(embedder, options.vectors)
     cases = _cases(pairs(options.data, held_out=False), embedder, embed)
     arrays = _word_table(cases, options.data, embed)

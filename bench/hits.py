@@ -17,8 +17,7 @@ from bench.speed.stock import stock_cache
 from cache_policies.decision import Decider
 from cache_policies.guards.reading import read
 from cache_policies.ports import Embedder, Vector
-from proxy.backends.embedders import load_embedder
-from proxy.settings import EmbedderSettings
+from proxy.library import default_embedder
 
 Embed = Callable[[str], Vector]
 ASKED_BY_ONE_USER = 300
@@ -31,7 +30,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of evaluation sets")
     parser.add_argument("--most", type=int, help="a sample of this many pairs from each set")
     options = parser.parse_args()
-    embedder = load_embedder(EmbedderSettings().model, EmbedderSettings().cache_dir)
+    embedder = default_embedder()
     embed = cache(embedder.embed)
     sets = {
         name: random.Random(0).sample(rows, min(options.most or len(rows), len(rows)))

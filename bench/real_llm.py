@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from bench.harness import proxy, rows
+from bench.recall_sets import prompts
 
 PROMPTS, LONGEST_PROMPT = 50, 120
 
@@ -18,7 +19,7 @@ def main() -> None:
     options = parser.parse_args()
     chance = random.Random(0)
     conversation = rows(options.data / "locomo", "conversations")[0]
-    prompts = [row["text"] for row in rows(options.data / "prompts", "prompts") if len(row["text"]) <= LONGEST_PROMPT]
+    short = [text for text in prompts(options.data) if len(text) <= LONGEST_PROMPT]
     # A small model on a CPU writes slowly, so each answer ends with its first line.
     ask = {"user": conversation["id"], "temperature": 0, "max_tokens": 150, "stop": ["\n"]}
 
@@ -28,7 +29,7 @@ def main() -> None:
             reply = client.chat(each["question"], **ask)
             print(f"\nQ: {each['question']}\n   expected: {each['answer']}")
             print(f"   from {reply.headers['X-Memo-Memories']} memories: {reply.text[:200]!r}", flush=True)
-        chosen = chance.sample(prompts, PROMPTS)
+        chosen = chance.sample(short, PROMPTS)
         first, second = ([client.chat(text, **ask) for text in chosen] for _ in range(2))
 
     hits, misses = [each for each in second if each.hit], [each for each in first if not each.hit]
