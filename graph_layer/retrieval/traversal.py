@@ -14,7 +14,7 @@ import networkx as nx
 from graph_layer.retrieval.links import links_from
 from graph_layer.retrieval.matching import match
 from graph_layer.retrieval.search import Link, Search, Stage
-from graph_layer.rows import Scores, rows_of, scores_of
+from graph_layer.rows import Scores, best_first, rows_of, scores_of
 
 ANCHORS, MOST_NODES, DEPTH = 5, 150, 2
 # Only so many links leave a node, so that the bound leaves room for depth.
@@ -30,7 +30,7 @@ Algorithm = Callable[["nx.DiGraph[int]", Scores, Scores], Iterable[tuple[Link, f
 
 def traversal(algorithm: Algorithm) -> Stage:
     def stage(search: Search, scores: Scores) -> Scores:
-        anchors = {row: scores[row] for row in heapq.nlargest(ANCHORS, scores, scores.__getitem__) if scores[row] > 0}
+        anchors = {row: scores[row] for row in best_first(scores, ANCHORS) if scores[row] > 0}
         if not anchors:
             return scores
         subgraph = _around(search, anchors)
@@ -74,11 +74,11 @@ def paths(subgraph: "nx.DiGraph[int]", anchors: Scores, matches: Scores) -> Iter
 
 def walk(subgraph: "nx.DiGraph[int]", anchors: Scores, matches: Scores) -> Iterable[tuple[Link, float]]:
     """Random walks with restart. The seed is fixed, so that a question gets the same memories each time."""
-    chance, visits = Random(0), Counter[int]()
-    for node in chance.choices(list(anchors), [score**4 for score in anchors.values()], k=WALKS):
-        while subgraph[node] and chance.random() > RESTART:
+    random, visits = Random(0), Counter[int]()
+    for node in random.choices(list(anchors), [score**4 for score in anchors.values()], k=WALKS):
+        while subgraph[node] and random.random() > RESTART:
             edges = subgraph[node]
-            (node,) = chance.choices(list(edges), [edge["weight"] for edge in edges.values()])
+            (node,) = random.choices(list(edges), [edge["weight"] for edge in edges.values()])
             visits[node] += 1
     return _by_visits(subgraph, visits, anchors, matches)
 
