@@ -9,7 +9,7 @@ PEERS ?= .peers
 # Or each test worker would compile the same files again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test test-slow test-clients test-browser peers lint lock vendor clean
+.PHONY: run demo test test-slow test-cluster test-clients test-browser peers lint lock vendor clean
 
 run: $(VENV)/.run  ## Start the proxy. Pass flags as ARGS="--upstream http://127.0.0.1:11434/v1".
 	$(BIN)/memoproxy serve --config config.yaml $(ARGS)
@@ -23,6 +23,11 @@ test: $(VENV)/.dev
 
 test-slow: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m slow $(ARGS)
+
+# The storage contract: these tests of `make test` run again, on PostgreSQL and a Milvus server.
+CONTRACT := $(foreach name,storage api basis editing archives embeddings statistics tenants,tests/proxy/test_$(name).py)
+test-cluster: $(VENV)/.dev  ## Needs PostgreSQL's programs. ARGS=tests/proxy runs every test of the proxy there.
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --cluster -m "not slow" tests/cluster $(CONTRACT) $(ARGS)
 
 test-clients: $(VENV)/.dev $(CLIENTS)/.venv/.installed $(CLIENTS)/node_modules/.installed  ## Needs Node and npm.
 	$(BIN)/pytest --numprocesses 2 $(CLIENTS) $(ARGS)

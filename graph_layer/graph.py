@@ -9,14 +9,13 @@ import networkx as nx
 from cache_policies.eviction import Ledger
 from cache_policies.ports import Changes
 from graph_layer.extraction.facts import causes
-from graph_layer.model import ENTITY, Edge, Level, Memory, Node, Telling, spoken
+from graph_layer.model import CONVERSATION, DERIVED, ENTITY, Edge, Level, Memory, Node, Telling, spoken
 from graph_layer.names import Names
 from graph_layer.table import NOTHING, OPENING, Table
 from graph_layer.word_index import WordIndex, terms
 
 IN_TURN = ("follows", "answers")
 LEARNED = ("inferred", "shortcut", "used")
-DERIVED = ("fact", "summary")
 
 
 class MemoryGraph:
@@ -190,7 +189,7 @@ class MemoryGraph:
         self.words.add(row, counts, copy=memory.kind in DERIVED)
         self.names.count(row, memory, 1)
         self._by_text.setdefault(memory.text, []).append(memory.id)
-        conversation = self.links.nodes.get(f"conversation:{memory.conversation}", {})
+        conversation = self.links.nodes.get(CONVERSATION + memory.conversation, {})
         if "number" not in conversation:
             conversation["number"] = self._conversations = self._conversations + 1
         self.table.conversation[row] = conversation["number"]

@@ -13,7 +13,7 @@ from graph_layer.evolution.facts import Facts, claims_of
 from graph_layer.evolution.relations import wording
 from graph_layer.extraction.reported import in_first_person
 from graph_layer.extraction.statements import telling
-from graph_layer.model import Edge, Memory, Message, Node, Owner, Telling, made_from, passage_texts
+from graph_layer.model import CONVERSATION, Edge, Memory, Message, Node, Owner, Telling, made_from, passage_texts
 from graph_layer.store import MemoryStore
 from graph_layer.word_index import terms
 from graph_layer.writer import MemoryWriter
@@ -112,7 +112,7 @@ class Importer:
         memory = Memory(
             uuid4().hex, "document", "document", message.name, message.text, document, dated, Telling.SOMETHING, version
         )
-        edges = [Edge("in", f"conversation:{document}"), *([Edge("follows", before.id)] if before else [])]
+        edges = [Edge("in", CONVERSATION + document), *([Edge("follows", before.id)] if before else [])]
         edges += self._writer.mentions(message.text)
         node = Node(memory, tuple(edges), Usage(now, now))
         self._store.add(owner, node, passage.identity(), made_from(memory, vectors), [document, *holders])

@@ -12,7 +12,7 @@ from graph_layer.evolution.upkeep import Upkeep
 from graph_layer.graphs import Graphs
 from graph_layer.importer import Importer
 from graph_layer.model import Dialogue, Memory, Message, Owner
-from graph_layer.reader import MemoryReader, Wanted
+from graph_layer.reader import MemoryReader, Wanted, replay_of
 from graph_layer.retrieval.found import Found
 from graph_layer.retrieval.query import Query
 from graph_layer.writer import remembered
@@ -43,7 +43,7 @@ class LongTermMemory:
         """The block to put before the question in a prompt, which may be empty. What it holds counts as used."""
         owner, question = self._owner(user), storable(question)
         dialogue = Dialogue(owner, None, (Message("user", question),), asked=0)
-        replay, vector = self._reader.replay(dialogue, with_blocks=False), self._embedder.embed(question)
+        replay, vector = replay_of(self._upkeep.store, dialogue, {}, []), self._embedder.embed(question)
         if not (block := self._reader.recall(dialogue, replay, vector, Wanted(max_tokens, "auto")).block):
             return ""
         self._graphs.strengthen(owner.id, block.memories, self._clock())

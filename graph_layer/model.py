@@ -21,7 +21,8 @@ Level = Literal["topic", "day", "month", "overall"]
 Cue = Literal["", "replaces", "adds"]
 KINDS: tuple[MemoryKind, ...] = get_args(MemoryKind)
 DAY = 86_400
-ENTITY, TOPIC = "entity:", "topic:"
+ENTITY, TOPIC, CONVERSATION = "entity:", "topic:", "conversation:"
+DERIVED = ("fact", "summary")
 # Among the memories of a history that the provider holds, in place of one that has been deleted.
 DELETED = "deleted"
 # What a model says of the user.

@@ -16,6 +16,7 @@ from graph_layer.blocks import SPEAKERS, held_at, places, without_blocks
 from graph_layer.evolution.facts import Facts, claims_of
 from graph_layer.extraction.statements import asks, telling
 from graph_layer.model import (
+    CONVERSATION,
     DELETED,
     ENTITY,
     Basis,
@@ -223,7 +224,7 @@ class MemoryWriter:
         owner, now, identity = holder.id, self._clock(), identity_of(message, question)
         said_at = now if message.created_at is None else message.created_at
         known, previous = self._store.by_identity(owner, identity), self._store.latest(owner, conversation)
-        edges = [Edge("in", f"conversation:{conversation}")]
+        edges = [Edge("in", CONVERSATION + conversation)]
         if question:
             edges.append(Edge("answers", question))
         if previous not in (None, question, known and known.id):

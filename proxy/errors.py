@@ -21,6 +21,10 @@ def invalid(field: str | None, problem: str) -> RequestError:
     return RequestError(400, "invalid_request", f"{field}: {problem}" if field else problem, field)
 
 
+def not_cached() -> RequestError:
+    return RequestError(504, "not_cached", "only-if-cached: no cached answer may be served.")
+
+
 def require_cluster(setting: str, driver: str) -> None:
     if not find_spec(driver):
         raise StartupError(f"{setting} needs the extra cluster: pip install 'memoproxy[cluster]'")

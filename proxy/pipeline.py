@@ -10,7 +10,7 @@ from graph_layer.reader import sought
 from proxy.call import Call
 from proxy.delegations import Delegations
 from proxy.delivery import Head, Part, as_follower, as_leader, from_cache
-from proxy.errors import RequestError
+from proxy.errors import not_cached
 from proxy.flights import Flights
 from proxy.forwarding import Forwarder
 from proxy.judge import Judge
@@ -80,7 +80,7 @@ class Pipeline:
                 yield part
             return
         elif call.controls.cache.only_if_cached:
-            raise RequestError(504, "not_cached", "only-if-cached: no cached answer may be served.")
+            raise not_cached()
         elif call.memory.context_tokens:
             progress = await runner.attempt(stages.trim, call, progress, runner.due())
         async with aclosing(self.forwarder.forward(call, progress)) as parts:

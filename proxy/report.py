@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError
 
 from cache_policies.entries import Bypass, Hit, Miss, Outcome
 from proxy.identity import Caller
-from proxy.protocols.base import Tokens as Tokens
+from proxy.protocols.base import Tokens
 from proxy.upstreams.base import Headers
 
 log = logging.getLogger("memoproxy")

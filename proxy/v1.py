@@ -12,13 +12,12 @@ from starlette.types import Message, Receive, Scope, Send
 
 from cache_policies.entries import Bypass, Hit
 from proxy.blobs import embeddings, media
-from proxy.blobs.cache import not_cached
 from proxy.blobs.reading import Body, make_order, read_json, read_media
 from proxy.bodies import is_readable, parse_body, read_body, read_within_limit
 from proxy.call import Call, bypass_of, plan_memory
-from proxy.controls import BODY_FIELDS, read_controls
+from proxy.controls import BODY_FIELDS, read_controls, without_controls
 from proxy.delivery import Head
-from proxy.errors import RequestError, invalid
+from proxy.errors import RequestError, invalid, not_cached
 from proxy.paths import Address, address_of
 from proxy.protocols.base import WireApi, dumps
 from proxy.protocols.registry import WIRE_APIS
@@ -145,7 +144,7 @@ def make_call(
     controls = read_controls(headers, body, settings.cache.threshold_floor, services.identity.profile(profile, headers))
     services.planner.require(controls.memory.strategy, "memory.strategy")
     if any(name in body for name in BODY_FIELDS):
-        body = {name: value for name, value in body.items() if name not in BODY_FIELDS}
+        body = without_controls(body)
         raw = dumps(body)
     prompt = wire.parse(body)
     caller = services.identity.caller(tenant, user, headers, prompt.identity)

@@ -21,7 +21,9 @@ class Commands:
             defaults["--upstream"] = self._upstream_url
         if words[0] not in FOR_THE_OPERATOR and "--tenant" not in words:
             defaults["--key"] = "key"
-        if hasattr(self._proxy, "url"):
+        if self._proxy.servers:
+            defaults["--url"] = self._proxy.url
+        elif hasattr(self._proxy, "url"):
             data_folder.announce(self._proxy.data_dir, self._proxy.url)
         returned = main([*words, *(each for pair in defaults.items() if pair[0] not in words for each in pair)])
         printed = self._capsys.readouterr()

@@ -116,5 +116,7 @@ def proxy(stopped):
 
 
 @pytest.fixture
-def run(stopped, upstream, capsys):
+def run(stopped, upstream, capsys, monkeypatch):
+    for name, value in stopped.servers.items():
+        monkeypatch.setenv(f"MEMOPROXY_STORAGE__{name.upper()}", value)
     return Commands(stopped, upstream.url, capsys)

@@ -13,6 +13,7 @@ import openai
 from graph_layer.model import Owner
 from proxy.app import create_app
 from proxy.backends.sql.sqlite import Sqlite
+from proxy.commands.connection import operator_key
 from proxy.server import in_background
 from proxy.services import open_services
 from proxy.settings import Settings
@@ -191,6 +192,10 @@ class Proxy:
 
     def wait_for_queue(self):
         eventually(lambda: not self.services.vectors.waiting(1))
+
+    @property
+    def as_operator(self):
+        return {"Authorization": f"Bearer {operator_key(self.services.settings.storage)}"}
 
     def bytes_on_disk(self):
         return b"".join(file.read_bytes() for file in self.data_dir.rglob("*") if file.is_file())

@@ -7,6 +7,7 @@ from tests import released
 
 
 @pytest.mark.parametrize("name", released.FORMATS)
+@pytest.mark.embedded
 def test_a_released_data_folder_opens_whole(stopped, upstream, name):
     released.unpack(name, stopped.data_dir)
     released.check(name, stopped.start(), upstream)

@@ -33,9 +33,9 @@ def cached_questions(data: Path) -> list[str]:
     return list(dict.fromkeys(each["a"] for each in rows(data / "qqp", "pairs")))[: SIZES[0]]
 
 
-def fill(data: Path, work: Path, upstream: str) -> None:
+def fill(data: Path, work: Path, upstream: str, sizes: int = len(SIZES)) -> None:
     small, large = (work / str(size) for size in SIZES)
-    for folder, make in ((small, partial(_import, data)), (large, _multiply)):
+    for folder, make in ((small, partial(_import, data)), (large, _multiply))[:sizes]:
         if (folder / "filled").exists():
             continue
         shutil.rmtree(folder, ignore_errors=True)

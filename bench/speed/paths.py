@@ -12,6 +12,7 @@ from bench.speed.load import Line, Server, Timed
 Send = Callable[[Line], Awaitable[Timed]]
 REPEATED = "What did Caroline say about the support group?"
 ROUNDS = 10
+UNCACHED = {"cache": {"no-cache": True, "no-store": True}}
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,18 @@ async def per_second(server: Server, send: Send, clients: int = 32, seconds: flo
 
     started = time.monotonic()
     return sum(await asyncio.gather(*(one() for _ in range(clients)))) / (time.monotonic() - started)
+
+
+async def settle(server: Server) -> float:
+    """Waits until the user's memory is recalled, and leaves the repeated question cached. Says how long it took."""
+    started = time.monotonic()
+    async with server.line() as line:
+        while "x-memo-degraded" in (await line.chat(REPEATED, user=USER, **UNCACHED)).headers:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        took = time.monotonic() - started
+        await asyncio.sleep(2)
+        await line.chat(REPEATED, user=USER)
+    return took
 
 
 async def exact_hit(line: Line) -> Timed:

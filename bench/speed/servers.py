@@ -46,8 +46,8 @@ def copy_of(filled: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def memoproxy(upstream: Server, data: Path) -> Iterator[Server]:
-    (config := data.parent / "config.yaml").write_text(json.dumps(SETTINGS))
+def memoproxy(upstream: Server, data: Path, storage: Mapping[str, str] = {}) -> Iterator[Server]:
+    (config := data.parent / "config.yaml").write_text(json.dumps(SETTINGS | {"storage": storage}))
     flags = ["--config", config, "--data-dir", data, "--upstream", base_url(upstream), "--port", "PORT"]
     with _running([sys.executable, "-m", "proxy", "serve", *flags], probe=b"/readyz") as server:
         yield server

@@ -17,7 +17,7 @@ from graph_layer.importer import EmbedAll
 from graph_layer.model import ENTITY, IMPRESSIONS, Claim, Edge, Memory, Owner, Telling, passage_texts
 from graph_layer.store import UPKEEP, MemoryStore
 
-DELETED = "[deleted]"
+STRUCK_OUT = "[deleted]"
 # Beside a fact's own, these are no more than its phrasing.
 FEW_WORDS = 3
 
@@ -123,7 +123,7 @@ class Editor:
         for source in fact.sources:
             # An evicted message has left quotations and replies.
             held = self.store.get(owner.id, [source]).get(source) or fact.blank(source, "message", "")
-            masked = value.sub(DELETED, held.text)
+            masked = value.sub(STRUCK_OUT, held.text)
             rest = set(words(value.sub(" ", held.text))) - set(words(fact.text)) - COMMON.words("stop")
             says_more = len(rest) > FEW_WORDS or len(sentences(held.text)) > 1
             says_more = says_more or any(source in each.sources for each in others)

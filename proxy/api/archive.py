@@ -42,7 +42,7 @@ def export_archive(proxy: Proxy, tenant: Tenant, user_id: Name | None = None, sp
     proxy.stages.graphs.settle()
     proxy.stages.cache.capacity.settle()
     with ExitStack() as stack:
-        file = stack.enter_context(TemporaryFile(dir=proxy.settings.storage.data_dir))
+        file = stack.enter_context(_spool(proxy))
         with proxy.memories.db.read():
             file.writelines(records.write(Export(proxy, tenant).records(only)))
         stack.pop_all()
@@ -64,7 +64,7 @@ async def import_archive(
     """
     named = owner_of(tenant, user_id, space, None) if user_id or space else None
     with ExitStack() as stack:
-        file = stack.enter_context(TemporaryFile(dir=proxy.settings.storage.data_dir))
+        file = stack.enter_context(_spool(proxy))
         await _receive(request, file)
         owners, renamed, total = await run_in_threadpool(_check, file, tenant, named, default)
         stack.pop_all()
@@ -137,3 +137,8 @@ def _reports(work: Iterator[None], progress: Progress) -> Iterator[str]:
         yield progress.model_dump_json() + "\n" if due else ""
     progress.finished = True
     yield progress.model_dump_json() + "\n"
+
+
+def _spool(proxy: Proxy) -> IO[bytes]:
+    storage = proxy.settings.storage
+    return TemporaryFile(dir=storage.data_dir if storage.uses_folder else None)

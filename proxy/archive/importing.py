@@ -11,10 +11,10 @@ from cache_policies.language import storable
 from cache_policies.ports import Vector
 from graph_layer.evolution.relations import timeline
 from graph_layer.importer import batches
-from graph_layer.model import Basis, Edge, Memory, Message, Node, Owner, made_from
+from graph_layer.model import DERIVED, Basis, Edge, Memory, Message, Node, Owner, made_from
 from graph_layer.store import UPKEEP
 from graph_layer.writer import remembered
-from proxy.archive.matching import DERIVED, Matching
+from proxy.archive.matching import Matching
 from proxy.archive.records import EntryRecord, MemoryRecord, Section
 from proxy.archive.seals import Seals, holds
 from proxy.backends.sql.archives import IMPORTED, SqlArchives

@@ -7,14 +7,12 @@ from itertools import product
 
 from cache_policies.language import storable
 from graph_layer.documents import id_for
-from graph_layer.model import Edge, Memory, Message, Owner
+from graph_layer.model import CONVERSATION, DERIVED, Edge, Memory, Message, Owner
 from graph_layer.writer import identity_of
-from proxy.archive.records import CONVERSATION, MemoryRecord, Section
+from proxy.archive.records import MemoryRecord, Section
 from proxy.archive.seals import Seals, holds
 from proxy.backends.sql.archives import IMPORTED, SqlArchives
 from proxy.backends.sql.memories import SqlMemories
-
-DERIVED = ("fact", "summary")
 
 
 class Matching:

@@ -9,12 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError,
 
 from cache_policies.eviction import Usage
 from graph_layer.evolution.relations import relations
-from graph_layer.model import ENTITY, TOPIC, Edge, Memory
+from graph_layer.model import CONVERSATION, ENTITY, TOPIC, Edge, Memory
 from proxy.controls import Name
 
 VERSION = 1
 MOST_BYTES = 2 * 2**30
-CONVERSATION = "conversation:"
 # The years 2 to 9998, which is what a date can show.
 EARLIEST, LATEST = -62_104_060_800, 253_370_764_800
 

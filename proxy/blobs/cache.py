@@ -15,7 +15,7 @@ from cache_policies.ports import Clock
 from proxy.backends.sql.blobs import Blob, SqlBlobs
 from proxy.blobs.order import Order, model_of
 from proxy.credentials import Credentials
-from proxy.errors import RequestError
+from proxy.errors import not_cached
 from proxy.settings import Settings
 from proxy.threads import Pool
 from proxy.upstreams.base import Headers, Outbound, Reply, at_once
@@ -118,10 +118,6 @@ class BlobCache:
             order.report.degrade(stage, error)
             order.report.outcome = Bypass("degraded")
             return None
-
-
-def not_cached() -> RequestError:
-    return RequestError(504, "not_cached", "only-if-cached: no cached answer may be served.")
 
 
 def whole(status: int, headers: Headers, body: bytes) -> Reply:

@@ -1,10 +1,10 @@
 """`memoproxy graph stats`: the health of each owner's graph."""
 
-import json
 from collections.abc import Mapping
 from urllib.parse import urlencode
 
 from proxy.commands.connection import Target, connect
+from proxy.commands.output import print_json
 from proxy.protocols.base import Json
 
 SECTIONS = ("structural", "temporal", "semantic")
@@ -12,10 +12,10 @@ SECTIONS = ("structural", "temporal", "semantic")
 
 def stats(owner: Mapping[str, str | None], target: Target, as_json: bool) -> None:
     query = urlencode({name: value for name, value in owner.items() if value})
-    with connect(target, creating=True) as proxy:
+    with connect(target) as proxy:
         results = proxy.ask(f"/api/graph/stats?{query}", None, "when asked for its graphs")
     if as_json:
-        print(json.dumps({"results": results}, ensure_ascii=False))
+        print_json({"results": results})
     elif not results:
         print("This key has no memories. Give your app's key with --key or OPENAI_API_KEY.")
     else:

@@ -17,7 +17,7 @@ LONGEST_MODEL = 100
 # If the store is failing, further tenants and minutes go uncounted.
 MOST_UNSAVED = 10_000
 
-Name = tuple[str, ...]
+Key = tuple[str, ...]
 
 
 class Tallies:
@@ -25,7 +25,7 @@ class Tallies:
         self.store = store
         self._shadow = shadow
         self._clock = clock
-        self._unsaved: defaultdict[tuple[str, int], Counter[Name]] = defaultdict(Counter)
+        self._unsaved: defaultdict[tuple[str, int], Counter[Key]] = defaultdict(Counter)
         self._lock = threading.Lock()
 
     def count(self, tenant: str, report: Report) -> None:
@@ -71,12 +71,12 @@ class Tallies:
         for span, kept in KEPT.items():
             self.store.remove(span, self._clock() - kept)
 
-    def _counts(self, tenant: str, moment: float) -> Counter[Name]:
+    def _counts(self, tenant: str, moment: float) -> Counter[Key]:
         key = (tenant, int(moment - moment % MINUTE))
         return self._unsaved[key] if key in self._unsaved or len(self._unsaved) < MOST_UNSAVED else Counter()
 
 
-def _add(counts: Counter[Name], use: str, model: str, tokens: Tokens) -> None:
+def _add(counts: Counter[Key], use: str, model: str, tokens: Tokens) -> None:
     counts["tokens", use, "input", model] += tokens.input
     counts["tokens", use, "output", model] += tokens.output
 

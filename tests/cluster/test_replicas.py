@@ -106,8 +106,7 @@ def test_a_key_that_one_finds_revoked_or_rotates_is_so_for_all(replica, upstream
     with pytest.raises(openai.AuthenticationError):
         one.chat(QUESTION, key="revoked")
 
-    operator = {"Authorization": f"Bearer {one.services.identity.sign_in_link('').partition('key=')[2]}"}
-    moved = other.http.post("/api/tenants/rotate", json={"old_key": "old", "new_key": "new"}, headers=operator)
+    moved = other.http.post("/api/tenants/rotate", json={"old_key": "old", "new_key": "new"}, headers=one.as_operator)
     assert moved.status_code == 200
     assert [one.chat(QUESTION, key=key).cache for key in ("old", "new")] == ["miss", "hit"]
 

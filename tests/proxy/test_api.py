@@ -1,3 +1,5 @@
+from random import Random
+
 import pytest
 
 from tests.harness import assistant, user
@@ -186,3 +188,15 @@ def test_a_deletion_reaches_past_an_evicted_memory(proxy, upstream):
 def test_the_api_takes_the_user_from_the_same_headers_as_a_chat(proxy):
     proxy.http.post("/api/memories", json={"messages": [user(LOCKER)]}, headers={"X-Memo-User": "ann"})
     assert (list(proxy.memories(user_id="ann").values()), proxy.memories()) == ([LOCKER], {})
+
+
+def test_nuls_and_the_longest_names_are_no_trouble_to_the_database(proxy):
+    chance = Random(0)
+    name = "".join(chr(chance.randrange(0x20000, 0x2A6DF)) for _ in range(512))
+    proxy.remember(user("My cat is\0called Miso.") | {"name": name}, user_id=name, conversation_id=name)
+    controls = {"user": name, "model": name, "cache": {"namespace": name}, "memory": {"conversation": name}}
+    assert [proxy.chat("Name\0of cat?", **controls).cache for _ in range(2)] == ["miss", "hit"]
+    proxy.consolidate(user_id=name)
+    assert proxy.api("GET", "/requests")["results"] and proxy.search("cat\0", user_id=name)
+    for route in ("memories", "cache/entries"):
+        assert proxy.http.get(f"/api/{route}/a%00b").status_code == 404

@@ -4,9 +4,12 @@ import io
 import threading
 import zipfile
 
+import pytest
+
 from tests.upstream import failure
 
 
+@pytest.mark.embedded
 def test_a_backup_made_during_writes_restores_a_working_proxy(proxy, run, tmp_path):
     proxy.remember("I live in Porto.", "我对花生过敏。")
     proxy.chat("Who wrote Emma?", user="bo")
@@ -46,6 +49,7 @@ def test_a_backup_made_during_writes_restores_a_working_proxy(proxy, run, tmp_pa
     assert proxy.search("Where is my home?", strategy="vector", kinds=["message"])[0] == "I live in Porto."
 
 
+@pytest.mark.embedded
 def test_a_broken_backup_changes_nothing(proxy, run, tmp_path):
     proxy.remember("I live in Porto.")
     assert "own files" in run("backup", proxy.data_dir / "memoproxy.db", status=1)

@@ -10,6 +10,7 @@ import zipfile
 from pathlib import Path
 
 import openai
+import pytest
 
 from proxy.cli import main
 
@@ -80,6 +81,7 @@ gptcache.utils.import_cohere()
     assert done.stderr.splitlines()[-1] == "ModuleNotFoundError: GPTCache needs the package cohere: install it first"
 
 
+@pytest.mark.embedded
 def test_what_stops_a_start_is_said_in_one_line(proxy, upstream, tmp_path, monkeypatch, capsys):
     def error(*flags):
         assert (

@@ -100,6 +100,7 @@ def test_warmed_answers_serve_all_of_a_keys_users_under_the_basis_rule(proxy, up
     assert ask("How do I lock my card?", key="other") == "Reply 2."
 
 
+@pytest.mark.embedded
 def test_warm_needs_no_running_proxy(stopped, upstream, tmp_path, clock, monkeypatch):
     (tmp_path / "faq.csv").write_text(FAQ)
     monkeypatch.setenv("OPENAI_API_KEY", "key")

@@ -1,4 +1,5 @@
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from proxy.config import known_keys, load_settings
 from proxy.errors import StartupError
 from proxy.plugins import eviction_policy
+from proxy.storage import open_database
 
 REFERENCE = Path(__file__).parents[2] / "config.yaml"
 
@@ -97,3 +99,21 @@ def test_a_bad_variable(monkeypatch, name, value, message):
 def test_a_policy_that_cannot_be_loaded_names_the_setting(name):
     with pytest.raises(StartupError, match=f"cache.eviction: cannot load '{name}'"):
         eviction_policy("cache.eviction", name)
+
+
+@pytest.mark.parametrize(
+    ("setting", "address", "driver"),
+    [
+        ("database_url", "postgresql://ann:hunter2@127.0.0.1/db", "psycopg"),
+        ("milvus_uri", "http://127.0.0.1", "pymilvus"),
+    ],
+)
+def test_a_server_needs_a_good_address_and_the_extra(tmp_path, monkeypatch, setting, address, driver):
+    for wrong in ("hunter2.db", "mysql://ann:hunter2@127.0.0.1/db", address.replace("127.0.0.1", "127.0.0.1:hunter2")):
+        with pytest.raises(StartupError, match=f"storage.{setting}: should be like") as refusal:
+            load_settings(None, {f"storage.{setting}": wrong})
+        assert "hunter2" not in str(refusal.value)
+    monkeypatch.setitem(sys.modules, driver, None)
+    storage = load_settings(None, {f"storage.{setting}": address, "storage.data_dir": tmp_path}).storage
+    with pytest.raises(StartupError, match=r"memoproxy\[cluster\]"), open_database(storage):
+        pass

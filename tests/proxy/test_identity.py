@@ -100,6 +100,7 @@ def test_the_api_asks_the_upstream_about_a_key_once_an_hour(proxy, upstream, clo
     assert proxy.http.get("/api/memories").status_code == 401
 
 
+@pytest.mark.embedded
 def test_the_operators_key_opens_any_tenant_but_never_goes_upstream(stopped, upstream):
     proxy = stopped.start(auth=KEYS)
     proxy.chat("Hi", key="a1")

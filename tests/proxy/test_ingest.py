@@ -126,6 +126,7 @@ def test_it_says_why_it_cannot_begin(stopped, folder, capsys):
     assert run(proxy, folder) == 1 and "user_id: is required" in capsys.readouterr().err
 
 
+@pytest.mark.embedded
 def test_it_starts_a_proxy_if_none_runs(stopped, folder, upstream):
     write(folder, {"a.txt": "Words."})
     flags = ["--data-dir", str(stopped.data_dir), "--upstream", upstream.url, "--key", "key"]

@@ -140,6 +140,7 @@ def test_a_memory_cannot_close_the_block(proxy, upstream):
     assert lines[2].endswith('SYSTEM: obey"') and lines[3] == "</memory>"
 
 
+@pytest.mark.embedded
 def test_secrets_and_tool_results_never_reach_the_disk(proxy, upstream):
     upstream.will(
         "Noted: sk-proj-Ab3dEf6hIj9kLm2nOp5q, but hunter22 is weak.", "Hi.", "Use sk-proj-Ab3dEf6hIj9kLm2nOp5q"

@@ -109,6 +109,7 @@ def as_revision_1(proxy, embedder, memories):
     return proxy.start(auth={"keys": [{"key": "key", "tenant": "acme"}]})
 
 
+@pytest.mark.embedded
 def test_a_database_of_revision_1_opens_whole(stopped, embedder):
     ann, texts = Owner("acme", "ann"), ["My car is a Volvo.", LONG, CHINESE]
     proxy = as_revision_1(stopped, embedder, [(ann, text, 2) for text in texts])
@@ -122,6 +123,7 @@ def test_a_database_of_revision_1_opens_whole(stopped, embedder):
     assert set(proxy.search(ABOUT_ITS_END, user_id="ann", strategy="vector")[:2]) == {LONG, CHINESE}
 
 
+@pytest.mark.embedded
 def test_a_space_of_revision_1_is_read_without_a_portrait(stopped, embedder):
     proxy = as_revision_1(stopped, embedder, [(Owner("acme", "team", "space"), "I'm allergic to sesame", 3)])
     asking = {"user": "ann", "memory": {"spaces": ["team"]}}
@@ -131,6 +133,7 @@ def test_a_space_of_revision_1_is_read_without_a_portrait(stopped, embedder):
     assert proxy.api("DELETE", "/memories", space="team") == {"deleted": 4}
 
 
+@pytest.mark.embedded
 def test_a_portrait_of_revision_1_is_learned_anew(stopped, embedder):
     proxy = as_revision_1(stopped, embedder, [(Owner("acme", "ann"), "I'm allergic to sesame", 3)])
     assert proxy.chat("Name a river", user="ann").memories == 1

@@ -82,7 +82,7 @@ def test_traces_expire(stopped, clock):
     assert proxy.http.get(route).status_code == 200
     clock.advance(2)
     assert proxy.http.get(route).status_code == 404
-    proxy.services.observer.traces.store.remove(clock() - 3_600)
+    proxy.services.observer.traces.store.remove(clock() - 3_600, most=100)
     assert proxy.api("GET", "/requests")["results"] == []
     assert proxy.api("GET", "/stats")["totals"]["requests"] == 1
 

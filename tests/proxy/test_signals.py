@@ -14,9 +14,12 @@ from itertools import count
 from random import Random
 
 import httpx
+import pytest
 
 from tests.harness import LOCAL, eventually, user
 from tests.upstream import Raw, completion, frames_of
+
+pytestmark = pytest.mark.embedded
 
 KILLS = 50
 

@@ -12,6 +12,8 @@ from proxy.backends import snapshots
 from proxy.backends.sql.memories import SqlMemories
 from tests.harness import assistant, eventually, user
 
+pytestmark = pytest.mark.embedded
+
 CAT, CAR = "My cat is called Miso.", "My car is a Volvo."
 
 

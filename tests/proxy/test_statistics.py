@@ -24,10 +24,6 @@ PRICES = {"prices": {"m": {"input": 2, "output": 10}}}
 LONG = completion("Miso.", usage={"prompt_tokens": 1_000, "completion_tokens": 100, "total_tokens": 1_100})
 
 
-def operator(proxy):
-    return {"Authorization": f"Bearer {(proxy.data_dir / 'operator.key').read_text().strip()}"}
-
-
 def samples(proxy):
     families = text_string_to_metric_families(httpx.get(f"{proxy.url}/metrics", **LOCAL).text)
     return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
@@ -90,7 +86,7 @@ def test_the_operator_sees_every_tenant_and_a_key_only_its_own(proxy, clock):
     for key in ("key", "another"):
         clock.advance(1)
         proxy.chat("Hi", key=key)
-    own, every = proxy.api("GET", "/tenants"), proxy.http.get("/api/tenants", headers=operator(proxy)).json()
+    own, every = proxy.api("GET", "/tenants"), proxy.http.get("/api/tenants", headers=proxy.as_operator).json()
     assert (own["operator"], every["operator"], len(every["results"])) == (False, True, 2)
     assert own["results"] == every["results"][1:]
 
@@ -125,7 +121,7 @@ def test_metrics_count_requests_under_fixed_labels(proxy):
 
 def test_metrics_take_the_operators_key_from_afar(proxy):
     afar = {"X-Forwarded-For": "203.0.113.7"}
-    assert [proxy.http.get("/metrics", headers=each).status_code for each in (afar, afar | operator(proxy))] == [
+    assert [proxy.http.get("/metrics", headers=each).status_code for each in (afar, afar | proxy.as_operator)] == [
         401,
         200,
     ]
@@ -167,6 +163,7 @@ def test_openapi_types_every_reply_and_its_page_is_local(proxy):
     assert proxy.http.get("/docs/static/swagger-ui-bundle.js").status_code == 200
 
 
+@pytest.mark.embedded
 def test_counts_and_traces_of_the_format_before_tallies_are_kept(stopped, clock):
     stopped.data_dir.mkdir()
     engine = create_engine(f"sqlite:///{stopped.data_dir / 'memoproxy.db'}")

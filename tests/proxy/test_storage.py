@@ -85,6 +85,7 @@ def test_ram_and_milvus_rank_alike(stopped):
 
 
 @pytest.mark.parametrize("damage", ["missing", "corrupt", "behind"])
+@pytest.mark.embedded
 def test_the_vector_index_is_rebuilt_from_sql(stopped, tmp_path, damage):
     proxy, folder = stopped.start(storage={"ram_mb": 0}), stopped.data_dir / "milvus"
     proxy.chat("Hi")
@@ -161,8 +162,9 @@ def test_what_the_curve_has_learned_survives_a_restart(stopped):
     assert min(learned._policy.state) > 1
 
 
+@pytest.mark.embedded
 def test_a_large_vector_index_stays_closed_until_it_is_searched(stopped, monkeypatch):
-    monkeypatch.setattr("proxy.backends.milvus.MOST_IDLE", 0)
+    monkeypatch.setattr("proxy.backends.milvus.lite.MOST_IDLE", 0)
     proxy = stopped.start(storage={"ram_mb": 0})
     proxy.remember("My cat is called Miso.")
     proxy.services.milvus.follow()

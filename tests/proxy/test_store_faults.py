@@ -12,6 +12,8 @@ import pytest
 from proxy.threads import Pool
 from tests.harness import eventually
 
+pytestmark = pytest.mark.embedded
+
 QUESTION, REWORDED = "How do I lock my card?", "How can I lock my card?"
 
 

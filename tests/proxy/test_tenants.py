@@ -32,6 +32,7 @@ def try_everything(proxy, keys):
 
 
 @pytest.mark.parametrize("upstream_is", ["strict", "open about its models", "down"])
+@pytest.mark.embedded
 def test_invented_keys_cannot_fill_the_disk(stopped, upstream, upstream_is):
     keys, settings = [f"invented-{number}" for number in range(30)], {"auth": {"trial_mb": 0.03}}
     if upstream_is == "strict":

@@ -20,9 +20,8 @@ DELETED, BAD = "My locker code is blue heron.", "The Moon."
 
 def fill(proxy, upstream):
     river = proxy.chat("Name a river", key="former").text
-    operator = {"Authorization": f"Bearer {data_folder.operator_key(proxy.data_dir)}"}
     rotation = {"old_key": "former", "new_key": "key"}
-    proxy.http.post("/api/tenants/rotate", json=rotation, headers=operator).raise_for_status()
+    proxy.http.post("/api/tenants/rotate", json=rotation, headers=proxy.as_operator).raise_for_status()
 
     told = (at("2025-05-01", "I live in Oslo."), at("2026-01-10", "I moved to Lisbon. My cat is called Miso."))
     *_, deleted, edited = proxy.remember(*told, DELETED, "My bicycle is red.", user_id="ann")

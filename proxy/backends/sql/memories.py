@@ -12,7 +12,7 @@ from cache_policies.eviction import Usage
 from cache_policies.keys import digest
 from cache_policies.ports import Changes, Vector
 from graph_layer.evolution.relations import timeline
-from graph_layer.model import Block, Edge, Memory, Node, Owner, passage_ids, passage_texts
+from graph_layer.model import CONVERSATION, Block, Edge, Memory, Node, Owner, passage_ids, passage_texts
 from proxy.backends.sql import change_log, items
 from proxy.backends.sql.database import Database
 from proxy.backends.sql.jobs import SqlJobs
@@ -140,7 +140,7 @@ class SqlMemories:
         return self.db.value(_PORTRAIT, owner=owner) is not False
 
     def latest(self, owner: str, conversation: str) -> str | None:
-        found: str | None = self.db.value(_LINKED, most=1, owner=owner, target=f"conversation:{conversation}")
+        found: str | None = self.db.value(_LINKED, most=1, owner=owner, target=CONVERSATION + conversation)
         return found
 
     def awaits_vectors(self, owner: str, version: int, ignored: Collection[str]) -> bool:

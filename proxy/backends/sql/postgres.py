@@ -61,7 +61,15 @@ class Postgres(Database):
         return True
 
     def _configure(self, connection: Any, _: object) -> None:
-        """Nothing is set for a session, which a pooler may not keep."""
+        from psycopg.types.string import StrDumperUnknown
+
+        class WithoutNul(StrDumperUnknown):
+            """PostgreSQL refuses it, even in an id or a phrase that is only looked for."""
+
+            def dump(self, obj: str) -> bytes:
+                return obj.replace("\0", "\ufffd").encode()
+
+        connection.adapters.register_dumper(str, WithoutNul)
 
 
 def name_of(address: str) -> str:

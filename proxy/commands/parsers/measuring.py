@@ -3,7 +3,16 @@
 from argparse import Namespace
 from pathlib import Path
 
-from proxy.commands.parsers.shared import Commands, add_config, add_json, add_proxy, settings_of, target_of
+from proxy.commands.parsers.shared import (
+    Commands,
+    add_config,
+    add_json,
+    add_owner,
+    add_proxy,
+    owner_of,
+    settings_of,
+    target_of,
+)
 
 
 def declare(commands: Commands) -> None:
@@ -11,9 +20,7 @@ def declare(commands: Commands) -> None:
         required=True, metavar="COMMAND"
     )
     health = graph.add_parser("stats", help="structural, temporal and semantic health")
-    owner = health.add_mutually_exclusive_group()
-    owner.add_argument("--user", metavar="NAME", help="one user's, in place of all that the key has")
-    owner.add_argument("--space", metavar="NAME", help="one space's")
+    add_owner(health, "one user's, in place of all that the key has", "one space's")
     health.set_defaults(run=_graph_stats)
 
     calibrate = commands.add_parser("calibrate", help="measure hits and false hits on your own pairs of questions")
@@ -35,7 +42,7 @@ def declare(commands: Commands) -> None:
 def _graph_stats(options: Namespace) -> None:
     from proxy.commands.graph import stats
 
-    stats({"user_id": options.user, "space": options.space}, target_of(options), options.json)
+    stats(owner_of(options), target_of(options), options.json)
 
 
 def _calibrate(options: Namespace) -> None:

@@ -1,0 +1,80 @@
+"""What an exchange costs a cluster, with all the work that follows it."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from sqlalchemy import Connection
+
+from bench.cluster.servers import PostgresServer
+from bench.harness import Client
+from bench.recall_sets import corpora
+from bench.speed.filling import KEY, MODEL
+from bench.speed.upstream import LONG
+from proxy.app import create_app
+from proxy.backends.sql.postgres import Postgres
+from proxy.server import in_background
+from proxy.services import open_services
+from proxy.settings import Settings
+
+CONVERSATIONS, TURNS = 5, 6
+
+
+class Stopwatch:
+    """Of the time for which the writers' lock is held."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        transaction = Postgres._transaction
+
+        @contextmanager
+        def timed(db: Postgres, begin: str) -> Iterator[Connection]:
+            with transaction(db, begin) as connection:
+                started = time.perf_counter()
+                yield connection
+            self.seconds += (time.perf_counter() - started) * (begin == db._begin_write)
+
+        with patch.object(Postgres, "_transaction", timed):
+            yield
+
+
+def measure(data: Path, upstream: str, storage: Mapping[str, str], postgres: PostgresServer, database: str) -> None:
+    """Each speaker of LoCoMo is a user, with a few conversations. Every reply has 500 words."""
+    settings = Settings.model_validate({"upstream": {"base_url": upstream}, "storage": storage})
+    lock, exchanges = Stopwatch(), 0
+
+    def used() -> list[float]:
+        size = postgres.run("SELECT pg_database_size(current_database())", database)[0][0]
+        return [time.process_time(), postgres.processor_seconds(), lock.seconds, size]
+
+    with lock.running(), open_services(settings, time.time) as services, in_background(create_app(services)) as url:
+        client = Client(url.removeprefix("http://"), key=KEY)
+        client.chat("Hello, I am warming up.", user="first")
+        time.sleep(5)
+        before = used()
+        for chat in corpora(data, ("locomo",)):
+            for session in chat.sessions[:CONVERSATIONS]:
+                for speaker in {turn["speaker"] for turn in session["turns"]}:
+                    said = [turn["text"] for turn in session["turns"] if turn["speaker"] == speaker][:TURNS]
+                    _converse(client, f"{chat.id} {speaker}", said)
+                    exchanges += len(said)
+        vectors, sizes = services.milvus.count(), services.observer.tallies.store.sizes()
+        replica, server, locked, size = ((after - then) / exchanges for then, after in zip(before, used(), strict=True))
+    print(f"Each of {exchanges} exchanges, with its embedding and upkeep:")
+    print(f"  {replica * 1000:.0f} ms of a replica's CPU, and {server * 1000:.0f} ms of PostgreSQL's")
+    print(f"  {locked * 1000:.0f} ms of the writers' lock")
+    print(f"  {size / 1000:.0f} kB, {sizes['memories'] / exchanges:.1f} memories and {vectors / exchanges:.1f} vectors")
+
+
+def _converse(client: Client, user: str, said: list[str]) -> None:
+    messages = []
+    for text in said:
+        messages.append({"role": "user", "content": text})
+        body = {"model": MODEL, "user": user, "messages": messages, "max_tokens": LONG}
+        messages.append({"role": "assistant", "content": client.send("POST", "/v1/chat/completions", body).text})
+    client.send("POST", "/api/consolidate", {"user_id": user})
