@@ -57,11 +57,11 @@ def measure(data: Path, upstream: str, storage: Mapping[str, str], postgres: Pos
         client.chat("Hello, I am warming up.", user="first")
         time.sleep(5)
         before = used()
-        for chat in corpora(data, ("locomo",)):
+        for number, chat in enumerate(corpora(data, ("locomo",))):
             for session in chat.sessions[:CONVERSATIONS]:
                 for speaker in {turn["speaker"] for turn in session["turns"]}:
                     said = [turn["text"] for turn in session["turns"] if turn["speaker"] == speaker][:TURNS]
-                    _converse(client, f"{chat.id} {speaker}", said)
+                    _converse(client, f"{number} {speaker}", said)
                     exchanges += len(said)
         vectors, sizes = services.milvus.count(), services.observer.tallies.store.sizes()
         replica, server, locked, size = ((after - then) / exchanges for then, after in zip(before, used(), strict=True))

@@ -63,6 +63,7 @@ def test_a_folder_moves_whole_even_if_the_copy_is_broken_off(broken_off, command
 
 
 def test_a_folder_that_has_changed_meanwhile_is_copied_afresh(broken_off, command, stopped, replica):
+    stopped.servers = {}
     stopped.start().api("DELETE", "/memories", user_id="ann")
     stopped.remember("My kite is red.", user_id="ann")
     stopped.stop()

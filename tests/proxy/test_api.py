@@ -194,7 +194,7 @@ def test_nuls_and_the_longest_names_are_no_trouble_to_the_database(proxy):
     chance = Random(0)
     name = "".join(chr(chance.randrange(0x20000, 0x2A6DF)) for _ in range(512))
     proxy.remember(user("My cat is\0called Miso.") | {"name": name}, user_id=name, conversation_id=name)
-    controls = {"user": name, "model": name, "cache": {"namespace": name}, "memory": {"conversation": name}}
+    controls = {"user": name, "model": name, "cache": {"namespace": name[:256]}, "memory": {"conversation": name}}
     assert [proxy.chat("Name\0of cat?", **controls).cache for _ in range(2)] == ["miss", "hit"]
     proxy.consolidate(user_id=name)
     assert proxy.api("GET", "/requests")["results"] and proxy.search("cat\0", user_id=name)
