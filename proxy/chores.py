@@ -12,6 +12,7 @@ from proxy.worker import Chore, embed_waiting
 if TYPE_CHECKING:
     from proxy.services import Services
 
+HOUR = 3_600
 # A conversation that has rested this long is long gone from the provider's prompt cache.
 BLOCK_LIFETIME = 30 * 86_400
 VERDICT_LIFETIME = 30 * 86_400
@@ -24,8 +25,9 @@ def chores(services: "Services") -> dict[str, list[Chore]]:
     traces = observer.traces.store
 
     def forget() -> None:
-        for owner in services.catalogue.everyone() if upkeep.forgetting.active else ():
-            upkeep.forget(owner)
+        if upkeep.forgetting.active and db.turn("forgetting", clock(), HOUR):
+            for owner in services.catalogue.everyone():
+                upkeep.forget(owner)
 
     return {
         "sync": [Chore("Moving the log into the database", 0.5, db.checkpoint, due=now + 0.5)],
@@ -35,22 +37,22 @@ def chores(services: "Services") -> dict[str, list[Chore]]:
             Chore("Compiling the rules", math.inf, compile_rules, due=now + 1),
             Chore("Upkeep", 0.25, lambda: behind(upkeep.step)),
             Chore("Learning from the recalls", 1, lambda: behind(observer.traces.reinforce, 4)),
-            Chore("Pruning the faded edges", 3600, lambda: memories.prune(clock())),
-            Chore("Forgetting", 3600, forget),
+            Chore("Pruning the faded edges", HOUR, lambda: memories.prune(clock())),
+            Chore("Forgetting", HOUR, forget),
             Chore("Saving the memories' recalls", 1, stages.graphs.settle),
         ],
         "housekeeping": [
             Chore("Saving the traces", 1, observer.save),
             Chore("Removing old traces", 60, lambda: traces.remove(clock() - kept.trace_ttl, kept.max_traces)),
-            Chore("Saving what keys on trial have stored", 1, services.credentials.settle),
-            Chore("Removing old tallies", 3600, observer.tallies.expire),
+            Chore("Saving what is known of keys", 1, services.credentials.settle),
+            Chore("Removing old tallies", HOUR, observer.tallies.expire),
             Chore("Saving the entries' hits", 1, stages.cache.capacity.settle),
             Chore("Removing expired entries", 60, lambda: entries.remove_expired(clock())),
             Chore("Saving the blobs' hits", 1, blobs.settle),
             Chore("Removing expired blobs", 60, blobs.trim),
-            Chore("Removing old blocks", 3600, lambda: memories.remove_blocks(clock() - BLOCK_LIFETIME)),
-            Chore("Removing old verdicts", 3600, lambda: entries.remove_verdicts(clock() - VERDICT_LIFETIME)),
-            Chore("Removing old requests", 3600, lambda: latest.remove(db, clock() - LONGEST_WINDOW)),
+            Chore("Removing old blocks", HOUR, lambda: memories.remove_blocks(clock() - BLOCK_LIFETIME)),
+            Chore("Removing old verdicts", HOUR, lambda: entries.remove_verdicts(clock() - VERDICT_LIFETIME)),
+            Chore("Removing old requests", HOUR, lambda: latest.remove(db, clock() - LONGEST_WINDOW)),
             Chore("Pruning the change log", 60, lambda: change_log.prune(db)),
         ],
     }

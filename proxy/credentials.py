@@ -39,6 +39,7 @@ class Credentials:
         self._store = store
         self._clock = clock
         self._known = store.load()
+        self._pending: set[str] = set()
         self._bound_for_anthropic: LRUCache[str, bool] = LRUCache(10_000)
 
     def expect(self, tenant: str, anthropic: bool) -> None:
@@ -73,11 +74,15 @@ class Credentials:
         if unsaved := self._unsaved:
             self._spent = self._store.spend(unsaved)
             self._unsaved -= unsaved
+        for name in list(self._pending):
+            self._write(name)
 
     def learn(self, standings: Mapping[str, Standing]) -> None:
         """From the other replicas. What this one has yet to save stays."""
-        for name, standing in standings.items():
-            self._known[name] = max(standing, self._known.get(name, standing))
+        self._known.update({name: each for name, each in standings.items() if name not in self._pending})
+
+    def reload(self) -> None:
+        self.learn(self._store.load())
 
     async def observe(self, tenant: str, status: int, proves: bool = True) -> None:
         """Takes note of the upstream's status for a request with this tenant's key."""
@@ -124,9 +129,15 @@ class Credentials:
         return known is not None and not known.refused and self._clock() - known.accepted_at < TRUSTED_FOR
 
     async def _save(self, tenant: str, standing: Standing) -> None:
+        self._pending.add(tenant)
         self._known[tenant] = standing
         try:
             async with asyncio.timeout(1):
-                await asyncio.to_thread(lambda: self._store.save(tenant, self._known[tenant]))
+                await asyncio.to_thread(self._write, tenant)
         except Exception as error:
-            log.warning("A key's standing could not be saved (%s).", type(error).__name__)
+            log.warning("A key's standing will be saved later (%s).", type(error).__name__)
+
+    def _write(self, name: str) -> None:
+        self._store.save(name, standing := self._known[name])
+        if self._known[name] is standing:
+            self._pending.discard(name)

@@ -13,7 +13,7 @@ from proxy.paths import address_of, for_the_log, route_label
 from proxy.protocols.base import dumps
 from proxy.protocols.chat import ChatCompletions
 from proxy.protocols.registry import WIRE_APIS
-from proxy.report import Report, describe
+from proxy.report import Report, describe, server_of
 from proxy.services import Services
 from proxy.v1 import V1
 
@@ -110,4 +110,5 @@ def _with(headers: Iterable[tuple[bytes, bytes]], ours: list[tuple[str, str]]) -
 
 
 def _unexpected(error: Exception) -> RequestError:
-    return RequestError(500, "internal_error", f"The proxy failed: {describe(error)}.")
+    status, code = (503, "store_unavailable") if server_of(error) else (500, "internal_error")
+    return RequestError(status, code, f"The proxy failed: {describe(error)}.")

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 
 from graph_layer.evolution.reflection import Matter, Reflection, matter_of, take_in
 from graph_layer.evolution.upkeep import Upkeep
@@ -38,6 +38,8 @@ class Reflector:
         self._needs_key = settings.forwards_client_keys and asker.upstreams.of(self._model) is asker.upstreams.direct
         self._keys: LRUCache[str, Mapping[str, str]] = LRUCache(MOST_KEYS)
         self._running: dict[Owner, asyncio.Task[None]] = {}
+        self._elsewhere: TTLCache[Owner, bool] = TTLCache(MOST_KEYS, 8 * EVERY)
+        """Another replica has just been found at their work, so those behind them in the queue get a turn."""
         self._awaited: list[Owner] = []
         """Their work is waited for even while another replica has it."""
 
@@ -52,7 +54,7 @@ class Reflector:
                 await asyncio.sleep(EVERY)
                 with suppress(Exception):
                     for owner in await asyncio.to_thread(self._jobs.owners, REFLECT):
-                        if len(self._running) < AT_ONCE:
+                        if len(self._running) < AT_ONCE and owner not in self._elsewhere:
                             self._start(owner)
         finally:
             for task in (tasks := list(self._running.values())):
@@ -89,6 +91,7 @@ class Reflector:
         stack, lease = ExitStack(), self._jobs.lease(REFLECT, [owner], self._timeout + LEASE)
         try:
             if not await asyncio.to_thread(stack.enter_context, lease):
+                self._elsewhere[owner] = True
                 await asyncio.sleep(EVERY if owner in self._awaited else 0)
                 return owner in self._awaited
             if ids := await asyncio.to_thread(self._jobs.waiting, owner.id, REFLECT, 1):

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
 from cache_policies.keys import digest
@@ -13,6 +12,7 @@ from proxy.backends.sql.vectors import SqlVectors
 from proxy.call import Call
 from proxy.credentials import Credentials, rows_of
 from proxy.identity import Identity
+from proxy.report import Report
 from proxy.rotation import Aliases
 from proxy.threads import Pool
 
@@ -50,15 +50,28 @@ class Replica:
         self.vectors.require(seen.embedder)
         return seen
 
-    async def catch_up(self, headers: Mapping[str, str]) -> None:
-        """On a request's key alone. Where the database cannot say, nothing can be served from it either."""
-        self.identity.tenant(headers)
-        with suppress(Exception):
+    def confirm(self, call: Call) -> None:
+        """That its key still opens its tenant."""
+        self._look(call.outbound.headers, call.caller.tenant, Sought())
+
+    def catch_up(self, headers: Mapping[str, str]) -> None:
+        """On a request's key alone."""
+        try:
+            self._look(headers, self.identity.tenant(headers), Sought())
+        except KeyMovedError:
+            self._look(headers, self.identity.tenant(headers), Sought())
+
+    async def catch_up_or_degrade(self, headers: Mapping[str, str], report: Report) -> None:
+        try:
             async with asyncio.timeout(self.deadline):
-                try:
-                    await self.threads(self._look, headers, self.identity.tenant(headers), Sought())
-                except KeyMovedError:
-                    await self.threads(self._look, headers, self.identity.tenant(headers), Sought())
+                await self.threads(self.catch_up, headers)
+        except Exception as error:
+            report.degrade("exact", error)
+
+    def reload(self) -> None:
+        """Every key's tenant and standing."""
+        self.aliases.reload()
+        self.credentials.reload()
 
     def _look(self, headers: Mapping[str, str], tenant: str, sought: Sought) -> Glimpse:
         key = self.identity.key_of(headers)

@@ -202,10 +202,20 @@ class Report:
         return "; ".join(["memoproxy", *parameters, f"detail={self._explained()}"])
 
 
+def server_of(error: BaseException) -> str | None:
+    """The one whose driver has raised it."""
+    cause = error.orig if isinstance(error, DBAPIError) else error
+    return {"psycopg": "PostgreSQL", "pymilvus": "Milvus", "grpc": "Milvus"}.get(
+        type(cause).__module__.partition(".")[0]
+    )
+
+
 def describe(error: BaseException) -> str:
     """Only the system's own messages: any other may quote the text that caused it."""
     cause = error.orig if isinstance(error, DBAPIError) else error
     detail = getattr(cause, "sqlite_errorname", None) or getattr(cause, "strerror", None)
+    if server := server_of(error):
+        return f"{type(cause).__name__} from {server}"
     frames = traceback.extract_tb(error.__traceback__)
     place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
     return type(error).__name__ + (f" ({detail})" if detail else place)

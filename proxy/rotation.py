@@ -11,7 +11,10 @@ class Aliases:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._tenants: dict[str, str] = dict(db.rows(aliases.select()))
+        self.reload()
+
+    def reload(self) -> None:
+        self._tenants: dict[str, str] = dict(self._db.rows(aliases.select()))
 
     def tenant(self, hashed: str) -> str:
         return self._tenants.get(hashed, hashed)

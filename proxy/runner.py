@@ -44,9 +44,9 @@ class Runner:
                         progress = await pool(stage, call, progress, *more)
                 else:
                     progress = stage(call, progress)
-        except KeyMovedError:
-            raise
         except Exception as error:
+            if isinstance(error, KeyMovedError) and name == "glance":
+                raise
             report.degrade(TIMED_AS.get(name, name), error)
             if call.memory.mode != "off" and name != "commit":
                 report.memory = str(call.memory.off("degraded"))

@@ -209,7 +209,9 @@ class StorageSettings(Section):
             return None
         with suppress(ValueError):
             parts = urlsplit(given := address.get_secret_value().strip())
-            if parts.scheme.partition("+")[0] in schemes and "://" in given and parts.port != 0:
+            # Or part of a password would be taken for the host, and be shown in errors.
+            clear = given.partition("?")[0].count("@") == parts.netloc.count("@") <= 1
+            if parts.scheme.partition("+")[0] in schemes and "://" in given and parts.port != 0 and clear:
                 return SecretStr(given)
         raise ValueError(f"should be like {example}, with any @, / or # in the password percent-encoded")
 

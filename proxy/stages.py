@@ -172,6 +172,8 @@ class Stages:
         cacheable = complete and isinstance(miss, Miss)
         if not (cacheable or uses_memory):
             return progress
+        if self.replica and call.report.degraded:
+            self.replica.confirm(call)
         body, stored = dumps(answer.body).decode(), False
         # The user may have said something while the model was answering, or have rated this very answer bad.
         stamped = progress.recall.basis.dump()

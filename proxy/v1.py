@@ -45,10 +45,11 @@ class V1:
         if ".." in re.split(r"[/\\;]", unquote(address.route)):
             raise invalid("path", "should stay within /v1")
         endpoint = address.endpoint if request.method == "POST" and is_readable(request) else ""
+        tenant = services.identity.tenant(request.state.headers)
         # A conversation's first stage catches up on its key.
         if services.replica and endpoint not in WIRE_APIS:
-            await services.replica.catch_up(request.state.headers)
-        tenant = services.identity.tenant(request.state.headers)
+            await services.replica.catch_up_or_degrade(request.state.headers, request.state.report)
+            tenant = services.identity.tenant(request.state.headers)
         if wire := WIRE_APIS.get(endpoint):
             raw = await read_body(request)
             try:

@@ -8,6 +8,7 @@ from fastapi import Depends, Query, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import APIKeyHeader, HTTPBearer
 from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
 from starlette.types import Message
 
 from proxy.bodies import parse_body, read_body
@@ -73,7 +74,7 @@ async def _authorise(services: Services, headers: dict[str, str], needs_tenant: 
             raise invalid("X-Memo-Tenant", "the operator's key needs it, to say which tenant to open")
         return headers.get("x-memo-tenant", ""), False
     if services.replica:
-        await services.replica.catch_up(headers)
+        await run_in_threadpool(services.replica.catch_up, headers)
     tenant, settings = services.identity.tenant(headers), services.settings
     judge = services.credentials.judge_of(tenant, services.upstreams, headers)
     # With only a `model_list`, the clients' keys are placeholders that OpenAI has never heard of.

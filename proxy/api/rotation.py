@@ -43,6 +43,8 @@ async def rotate(body: Rotation, request: Request, proxy: Proxy) -> Rotated:
         raise invalid(None, "with auth.keys, a tenant keeps its data: change its key there, and restart")
     if bool(body.tenant) == bool(body.old_key):
         raise invalid("tenant", "give either tenant or old_key")
+    if proxy.replica:
+        await run_in_threadpool(proxy.replica.reload)
     tenant, store = body.tenant or _tenant_of(proxy, body.old_key or "", "old_key"), proxy.observer.tallies.store
     former = _tenant_of(proxy, body.new_key, "new_key")
     await run_in_threadpool(proxy.observer.save)

@@ -57,6 +57,8 @@ class BlobCache:
             lookup = Lookup(Bypass("key-refused"))
         elif (order.controls.mode or self.settings.cache.mode) == "off" or not self.store.largest:
             lookup = Lookup(Bypass("off"))
+        elif order.report.degraded:
+            lookup = Lookup(Bypass("degraded"))
         elif items is None:
             lookup = Lookup(Bypass("not-understood"))
         else:

@@ -20,6 +20,8 @@ from proxy.settings import Settings, StorageSettings, is_loopback
 # A reply takes as long as its embedding does.
 TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30)
 
+NAME_A_REPLICA = "give the address of a replica, or of their load balancer, with --url"
+
 Query = Mapping[str, str | int | None]
 Receiver = Callable[[bytes, int | None], object]
 """Takes each piece of a reply, with the length of the whole if that is known."""
@@ -123,11 +125,14 @@ def connect(target: Target, creating: bool = False) -> Iterator[Connection]:
     running = data_folder.served_at(folder) if storage.uses_folder else None
     if target.operator and not key:
         if target.url and root_of(target.url) != running and not is_loopback(urlsplit(target.url).hostname or ""):
-            raise StartupError("the data folder's key is not sent to another machine; give its operator's with --key")
+            raise StartupError("the operator's key is sent to another machine only if you give it with --key")
         key = operator_key(storage)
     if address := target.url or running:
         yield Connection(root_of(address), key, target.tenant)
-    elif not (creating or storage.database_url or os.access(folder / data_folder.DATABASE, os.R_OK)):
+    elif storage.database_url:
+        # One started here could have other capacities, or another embedder, and would apply them to all.
+        raise StartupError(NAME_A_REPLICA)
+    elif not (creating or os.access(folder / data_folder.DATABASE, os.R_OK)):
         raise StartupError(f"{folder} has no data that you can read; name the proxy with --data-dir or --url")
     else:
         from proxy.app import create_app

@@ -1,6 +1,7 @@
 """`memoproxy migrate`: copies a data folder to the cluster. The folder keeps its data."""
 
 import hashlib
+import sys
 from contextlib import closing
 
 from tqdm import tqdm
@@ -41,6 +42,9 @@ def migrate(settings: StorageSettings, as_json: bool) -> None:
             with tqdm(desc="Copying", total=sum(held.values()), unit="row", disable=None) as progress:
                 for rows in moving.move(source, target, mark, {OPERATOR: claimed.operator_key}):
                     progress.update(rows)
+        except KeyboardInterrupt:
+            print(f"memoproxy: interrupted; {AGAIN}", file=sys.stderr)
+            raise
         except target.failures as error:
             raise StartupError(f"the copy broke off: {one_line(getattr(error, 'orig', error))}; {AGAIN}") from error
         if settings.milvus_uri:

@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 
 from proxy import data_folder
-from proxy.commands.connection import Target, connect, operator_key, root_of
+from proxy.commands.connection import NAME_A_REPLICA, Target, connect, operator_key, root_of
 from proxy.commands.output import counted, local_time, print_json, print_table, printable
 from proxy.errors import StartupError
 from proxy.identity import sign_in_link
@@ -44,7 +44,7 @@ def rotate(body: Json, target: Target, as_json: bool) -> None:
 def dashboard(url: str | None, settings: Settings) -> None:
     folder = settings.storage.data_dir
     if not (url or settings.storage.uses_folder):
-        raise StartupError("give the address of a replica, or of their load balancer, with --url")
+        raise StartupError(NAME_A_REPLICA)
     if not (address := url or data_folder.served_at(folder)):
         raise StartupError(f"no proxy is running on {folder}; start one with `memoproxy serve`, or pass --data-dir")
     print(sign_in_link(root_of(address), operator_key(settings.storage), time.time()))

@@ -9,7 +9,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from proxy.backends.sql import moving
-from proxy.backends.sql.postgres import Postgres
+from proxy.backends.sql.postgres import Postgres, examine
 from proxy.backends.sql.schema import metadata
 from proxy.backends.sql.sqlite import Sqlite
 from proxy.cli import main
@@ -45,7 +45,7 @@ def broken_off(command, folder, monkeypatch):
     monkeypatch.setattr(moving, "ROWS_AT_ONCE", 3)
     with monkeypatch.context() as patch:
         patch.setattr(moving, "move", five_steps)
-        command("migrate", status=130)
+        assert "run the command again" in command("migrate", status=130)
 
 
 def rows_of(db):
@@ -83,7 +83,8 @@ def test_a_database_that_is_in_use_or_has_data_is_left_alone(command, folder, re
 def test_the_commands_find_the_cluster(command, replica, upstream, postgres):
     proxy, reaching = replica(), ("--upstream", upstream.url)
     proxy.remember("My kite is red.")
-    assert "kite" in command("memory", "list", "--key", "key", *reaching)
+    assert "--url" in command("memory", "list", "--key", "key", *reaching, status=1)
+    assert "kite" in command("memory", "list", "--key", "key", "--url", proxy.url)
     assert json.loads(command("tenants", "--json", "--url", proxy.url))["results"][0]["memories"]
     key = command("dashboard", "--url", proxy.url).strip().partition("key=")[2]
     assert proxy.http.get("/api/tenants", headers={"Authorization": f"Bearer {key}"}).status_code == 200
@@ -107,3 +108,7 @@ def test_a_database_that_cannot_be_opened_is_named_without_its_password(postgres
     with pytest.raises(StartupError, match="does not exist") as refusal:
         Postgres(postgres.url("absent").replace("@", ":hunter2@") + "?password=hunter2")
     assert "hunter2" not in str(refusal.value)
+    postgres.run("CREATE DATABASE western ENCODING 'LATIN1' TEMPLATE template0")
+    for opening in (Postgres, examine):
+        with pytest.raises(StartupError, match="encoding is LATIN1"):
+            opening(postgres.url("western"))

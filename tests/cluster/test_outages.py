@@ -24,7 +24,7 @@ def test_without_postgres_requests_are_forwarded_until_it_is_back(replica, postg
         chat = proxy.chat(QUESTION, stream=stream)
         assert chat.headers["X-Memo-Degraded"] and chat.text.startswith("Reply") and chat.text != answer
     assert proxy.http.get("/v1/models").status_code == proxy.http.get("/readyz").status_code == 200
-    assert proxy.http.get("/api/memories").status_code == 500
+    assert proxy.http.get("/api/memories").status_code == 503
     postgres.start()
     eventually(lambda: proxy.chat(QUESTION).text == answer)
     proxy.chat("My cat is called Miso.")

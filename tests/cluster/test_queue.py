@@ -87,3 +87,8 @@ def test_replicas_that_start_together_migrate_once(cluster, postgres):
         each.close()
     assert len({each.secret for each in opened}) == 1
     assert postgres.run("SELECT version_num FROM alembic_version", "tested") == [(REVISION,)]
+
+
+def test_an_hourly_chore_is_one_replicas_turn(cluster):
+    with closing(Postgres(cluster["database_url"])) as one, closing(Postgres(cluster["database_url"])) as other:
+        assert [db.turn("chore", now, 60) for db, now in ((one, 0), (other, 59), (other, 60))] == [True, False, True]

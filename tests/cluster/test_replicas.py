@@ -6,6 +6,7 @@ from itertools import cycle, pairwise
 import openai
 import pytest
 
+from proxy.replica import Replica
 from tests.cluster.relay import Relay
 from tests.harness import assistant, eventually, user
 
@@ -109,6 +110,46 @@ def test_a_key_that_one_finds_revoked_or_rotates_is_so_for_all(replica, upstream
     moved = other.http.post("/api/tenants/rotate", json={"old_key": "old", "new_key": "new"}, headers=one.as_operator)
     assert moved.status_code == 200
     assert [one.chat(QUESTION, key=key).cache for key in ("old", "new")] == ["miss", "hit"]
+
+
+def test_a_key_is_rotated_again_on_a_replica_that_has_not_heard_of_the_first_time(replica, upstream):
+    one, other = replica(), replica()
+    for key in ("second", "first"):
+        answer = one.chat(QUESTION, key=key).text
+    for proxy, old, new in ((one, "first", "second"), (other, "second", "third")):
+        rotation = {"old_key": old, "new_key": new, "force": True}
+        assert proxy.http.post("/api/tenants/rotate", json=rotation, headers=proxy.as_operator).status_code == 200
+    assert [one.chat(QUESTION, key=key).text == answer for key in ("first", "second", "third")] == [False, False, True]
+
+
+def test_a_revoked_keys_refusal_does_not_pass_to_its_successor(replica, upstream):
+    one, other = replica(), replica()
+    one.chat(QUESTION, key="old")
+    upstream.refused_keys.add("old")
+    with pytest.raises(openai.AuthenticationError):
+        other.chat("Hi", key="old")
+    one.http.post("/api/tenants/rotate", json={"old_key": "old", "new_key": "key"}, headers=one.as_operator)
+    assert other.entries() == [QUESTION]
+
+
+def test_one_that_cannot_ask_about_a_key_does_not_trust_what_it_knew(replica, upstream, monkeypatch):
+    def busy(*_):
+        raise TimeoutError
+
+    one, other = replica(), replica()
+    embedded = {"object": "list", "model": "e", "data": [{"index": 0, "embedding": [0.5]}]}
+    upstream.will(embedded, embedded)
+    one.http.post("/v1/embeddings", json={"model": "e", "input": "tea"})
+    one.remember(CAT)
+    one.http.post("/api/tenants/rotate", json={"old_key": "key", "new_key": "new"}, headers=one.as_operator)
+    monkeypatch.setattr(Replica, "catch_up", busy)
+    monkeypatch.setattr(Replica, "glimpse", busy)
+    assert other.http.get("/api/memories").status_code == 500
+    assert other.http.post("/v1/embeddings", json={"model": "e", "input": "tea"}).headers["X-Memo-Cache"] == "bypass"
+    assert other.chat("I keep hens.").headers["X-Memo-Degraded"]
+    monkeypatch.undo()
+    one.http.headers["Authorization"] = "Bearer new"
+    assert list(one.memories().values()) == [CAT]
 
 
 def test_feedback_a_regeneration_and_a_retry_may_go_to_another(replica, upstream):

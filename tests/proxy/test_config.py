@@ -109,7 +109,11 @@ def test_a_policy_that_cannot_be_loaded_names_the_setting(name):
     ],
 )
 def test_a_server_needs_a_good_address_and_the_extra(tmp_path, monkeypatch, setting, address, driver):
-    for wrong in ("hunter2.db", "mysql://ann:hunter2@127.0.0.1/db", address.replace("127.0.0.1", "127.0.0.1:hunter2")):
+    for wrong in (
+        "hunter2.db",
+        address.replace("//", "//bo:x@hunter2@"),
+        address.replace("127.0.0.1", "127.0.0.1:hunter2"),
+    ):
         with pytest.raises(StartupError, match=f"storage.{setting}: should be like") as refusal:
             load_settings(None, {f"storage.{setting}": wrong})
         assert "hunter2" not in str(refusal.value)

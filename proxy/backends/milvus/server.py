@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import os
 import threading
 import time
@@ -24,6 +25,7 @@ LONGEST_SEARCH, LONGEST_WRITE = 5, 20
 # The server's own limit on a search's results.
 MOST_FOUND = 16_384
 PARTITIONS = 64
+COUNTED_EVERY = 3_600
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class ServerIndex:
         self._name = f"memoproxy_{digest(model, vectors.db.secret)[:16]}"
         self._client: Any = None
         self._connecting = threading.Lock()
-        self._checked = False
+        self._counted_at = -math.inf
 
     def search(self, shelf: str, vector: Vector, limit: int) -> dict[str, float]:
         copied, chosen = self._copied(), on_shelf(shelf)
@@ -76,7 +78,7 @@ class ServerIndex:
         return bool(self._advance())
 
     def close(self) -> None:
-        client, self._client, self._checked = self._client, None, False
+        client, self._client, self._counted_at = self._client, None, -math.inf
         if client is not None:
             with suppress(Exception):
                 client.close()
@@ -93,16 +95,18 @@ class ServerIndex:
             with self._db.read():
                 changes = change_log.since(self._db, "vector", None, before.position, self._load)
                 page = {} if before.after is None else self._vectors.page(before.after, BATCH)
-                expected = None if self._checked or before.after is not None else self._vectors.count()
+                counts = before.after is None and time.monotonic() - self._counted_at > COUNTED_EVERY
+                expected = self._vectors.count() if counts else None
             if not exists or changes.whole or before.collection != self._name:
                 self._create(before, changes.position)
                 return True
             self._write(list(changes.removed), {**changes.present, **page})
-            if expected is not None and self._count() != expected:
+            if counts and self._count() != expected:
                 log.warning("Rebuilding the vector index from the database.")
                 self._create(before, changes.position)
                 return True
-            self._checked = before.after is None
+            if counts:
+                self._counted_at = time.monotonic()
             after = [*page][-1] if len(page) == BATCH else None
             if (now := replace(before, position=changes.position, after=after)) != before:
                 self._db.set_note(NOTE, json.dumps(astuple(now)))

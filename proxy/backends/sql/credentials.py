@@ -6,10 +6,8 @@ from proxy.backends.sql.database import Database
 from proxy.backends.sql.schema import credentials
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Standing:
-    """Of two, the greater is the later."""
-
     accepted_at: float
     refused: bool
 

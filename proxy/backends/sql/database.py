@@ -19,6 +19,7 @@ from sqlalchemy import (
     bindparam,
     create_engine,
     event,
+    func,
     inspect,
     select,
     text,
@@ -134,6 +135,17 @@ class Database(ABC):
                 self.set_note(key, value)
         return value if found is None else found
 
+    def turn(self, chore: str, now: float, every: float) -> bool:
+        """Whether this process is to do it: no other has in this period."""
+        with self.write():
+            if mine := not self.shared or self.note(chore) != str(now // every):
+                self.set_note(chore, str(now // every))
+        return mine
+
+    def estimate(self, table: Table) -> int:
+        """Its number of rows, where counting them all would take long."""
+        return int(self.value(select(func.count()).select_from(table)))
+
     def checkpoint(self) -> None:  # noqa: B027
         """Where a commit does not wait for the disk, syncs the latest ones without keeping a writer waiting."""
 
@@ -240,7 +252,8 @@ class Database(ABC):
             try:
                 command.upgrade(settings, REVISION)
             except util.CommandError as error:
-                raise StartupError(f"{self.name} was written by a newer memoproxy (format {found})") from error
+                author = "a newer memoproxy, or another program"
+                raise StartupError(f"{self.name} was written by {author} (format {found})") from error
 
 
 def cursor_of(connection: Connection) -> DBAPICursor:

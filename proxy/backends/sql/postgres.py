@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import URL, NullPool, create_engine, inspect, make_url, text
+from sqlalchemy import URL, NullPool, Table, create_engine, inspect, make_url, text
 from sqlalchemy.exc import DBAPIError
 
 from proxy.backends.sql.backups import CONTENTS, Contents
@@ -13,6 +13,7 @@ from proxy.backends.sql.database import LEASE, Database, cursor_of
 from proxy.errors import StartupError, one_line, require_cluster
 
 APPLICATION = "memoproxy"
+MOST_COUNTED = 100_000
 # The URL's own parameters win. With these, a server that has vanished is noticed within ten seconds.
 DEFAULTS = {
     "application_name": APPLICATION,
@@ -49,6 +50,10 @@ class Postgres(Database):
             (cursor := cursor_of(connection)).execute(_TRY, (list(names), most))
             yield [name for (name,) in cursor.fetchall()]
 
+    def estimate(self, table: Table) -> int:
+        guess = self.value(text("SELECT reltuples FROM pg_class WHERE oid = to_regclass(:name)"), name=table.name)
+        return int(guess) if guess > MOST_COUNTED else super().estimate(table)
+
     def in_use(self) -> bool:
         """By another process of ours. Each keeps a connection open."""
         self.close()
@@ -69,6 +74,7 @@ class Postgres(Database):
             def dump(self, obj: str) -> bytes:
                 return obj.replace("\0", "\ufffd").encode()
 
+        _require_utf8(connection)
         connection.adapters.register_dumper(str, WithoutNul)
 
 
@@ -81,9 +87,16 @@ def examine(address: str) -> Contents | None:
     """`None` if it has no tables yet. It changes nothing."""
     try:
         with create_engine(_url(address), poolclass=NullPool).connect() as db:
+            _require_utf8(db.connection.dbapi_connection)
             return Contents(*db.execute(text(CONTENTS)).one()) if inspect(db).has_table("alembic_version") else None
     except DBAPIError as error:
         raise StartupError(f"cannot open the database {name_of(address)}: {one_line(error.orig or error)}") from error
+
+
+def _require_utf8(connection: Any) -> None:
+    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+        connection.close()
+        raise StartupError(f"the database's encoding is {encoding}; make one with `createdb -E UTF8 -T template0`")
 
 
 def _url(address: str) -> URL:

@@ -56,7 +56,11 @@ aliases = Table("aliases", metadata, _required("key", primary_key=True), _requir
 
 # For replicas: the entry's key of each user's latest request. Who asked is a keyed hash.
 latest = Table(
-    "latest", metadata, _required("asker", primary_key=True), _required("request"), _required("asked_at", Double)
+    "latest",
+    metadata,
+    _required("asker", primary_key=True),
+    _required("request"),
+    _required("asked_at", Double, index=True),
 )
 
 owners = Table(
@@ -248,6 +252,7 @@ tallies = Table(
     _required("start", BigInteger, primary_key=True),
     _required("name", primary_key=True),
     _required("value", BigInteger),
+    Index("tallies_by_age", "span", "start"),
 )
 
 # Which items were written or removed, in order. Every projection catches up by reading this.

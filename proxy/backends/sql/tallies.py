@@ -44,6 +44,8 @@ class SqlTallies:
 
     def sizes(self, tenant: str | None = None) -> dict[str, int]:
         """Of one tenant, or of all."""
+        if not tenant:
+            return {table.name: self._db.estimate(table) for table in (entries, memories, owners, jobs)}
         held = select(owners.c.id).filter_by(tenant=tenant)
         own = {
             entries: entries.c.tenant == tenant,
@@ -52,6 +54,6 @@ class SqlTallies:
             jobs: jobs.c.owner.in_(held),
         }
         return {
-            table.name: self._db.value(select(func.count()).select_from(table).where(*([where] if tenant else [])))
+            table.name: self._db.value(select(func.count()).select_from(table).where(where))
             for table, where in own.items()
         }

@@ -62,7 +62,7 @@ class EmbedJob:
 
 
 class OtherEmbedderError(Exception):
-    """A replica has started with another `embedder.model`."""
+    strerror = "a replica has started with another embedder.model"
 
 
 def from_bytes(data: bytes) -> Vector:

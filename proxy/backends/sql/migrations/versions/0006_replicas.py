@@ -22,5 +22,6 @@ def upgrade() -> None:
         "latest",
         sa.Column("asker", sa.Text(), primary_key=True),
         sa.Column("request", sa.Text(), nullable=False),
-        sa.Column("asked_at", sa.Double(), nullable=False),
+        sa.Column("asked_at", sa.Double(), nullable=False, index=True),
     )
+    op.create_index("tallies_by_age", "tallies", ["span", "start"])
