@@ -4,6 +4,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -63,8 +64,11 @@ def _import(data: Path, services: Services) -> None:
 def _sessions(data: Path) -> Iterator[dict[str, object]]:
     sessions = [session for chat in corpora(data, ("locomo", "realtalk")) for session in chat.sessions]
     for number, session in enumerate(cycle(sessions)):
+        # There are too few. Those that come round again are marked and dated earlier, or they would be duplicates.
+        mark = f" +{lap}" if (lap := number // len(sessions)) else ""
+        date = (datetime.fromisoformat(session["date"]) - timedelta(days=180 * lap)).isoformat()
         messages = [
-            {"role": "user", "name": turn["speaker"], "content": turn["text"], "created_at": session["date"]}
+            {"role": "user", "name": turn["speaker"], "content": turn["text"] + mark, "created_at": date}
             for turn in session["turns"]
         ]
         yield {"user_id": USER, "conversation_id": str(number), "messages": messages}

@@ -72,7 +72,7 @@ class Client:
         self.imported |= zip((each["id"] for each in reply.json()["results"]), texts, strict=True)
 
     def delete(self):
-        if self.imported:
+        if len(self.imported) > 1:
             # Until it is acknowledged, it may be there or not.
             memory, text = self.imported.popitem()
             assert self.http.delete(f"/api/memories/{memory}").status_code == 200
@@ -101,6 +101,9 @@ def test_what_was_acknowledged_holds_after_being_killed_at_random(stopped, upstr
             try:
                 # Every fifth is killed while it starts.
                 assert all(acknowledged.acquire(timeout=60) for _ in range(3 * (kill % 5)))
+                # On a busy machine, the slower kinds of work might never get as far as a reply.
+                while kill == KILLS // 2 and not all(each.answers and each.deleted for each in clients):
+                    assert acknowledged.acquire(timeout=60)
                 time.sleep(chance.uniform(0, 0.1))
             finally:
                 process.kill()
