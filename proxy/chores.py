@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cache_policies.controls import LONGEST_WINDOW
 from graph_layer.extraction.facts import compile_rules
-from proxy.backends.sql import change_log, latest
+from proxy.backends.sql import change_log, passing
 from proxy.worker import Chore, embed_waiting
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def chores(services: "Services") -> dict[str, list[Chore]]:
             Chore("Removing expired blobs", 60, blobs.trim),
             Chore("Removing old blocks", HOUR, lambda: memories.remove_blocks(clock() - BLOCK_LIFETIME)),
             Chore("Removing old verdicts", HOUR, lambda: entries.remove_verdicts(clock() - VERDICT_LIFETIME)),
-            Chore("Removing old requests", HOUR, lambda: latest.remove(db, clock() - LONGEST_WINDOW)),
+            Chore("Removing what has passed", HOUR, lambda: passing.remove(db, clock() - LONGEST_WINDOW)),
             Chore("Pruning the change log", 60, lambda: change_log.prune(db)),
         ],
     }

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from cache_policies.entries import NOT_FOUND, Bypass, Miss
 from graph_layer.reader import sought
 from proxy.call import Call
-from proxy.delegations import Delegations
+from proxy.delegations import Delegations, as_task
 from proxy.delivery import Head, Part, as_follower, as_leader, from_cache
 from proxy.errors import not_cached
 from proxy.flights import Flights
@@ -35,8 +35,8 @@ class Pipeline:
     flights: Flights[Part] = field(default_factory=lambda: Flights[Part](lands=lambda part: isinstance(part, Answer)))
 
     async def run(self, call: Call, bypass: Bypass | None) -> AsyncGenerator[Head | bytes, None]:
-        if self.delegations.delegated(call) and call.memory.reason in ("chat", "wrapped", "continuation"):
-            call = replace(call, memory=call.memory.off("task"))
+        if self.delegations.delegated(call):
+            call = as_task(call)
         progress, due = Progress(call.ask, bypass or NOT_FOUND), self.runner.due()
         call.open_report(progress.outcome)
         with self.flights.gate((progress.ask.key(progress.ask.scope), call.controls)) as board:
@@ -44,6 +44,11 @@ class Pipeline:
                 progress = await self._retire(call, progress, due)
             if not bypass or call.memory.mode != "off":
                 progress = await self.runner.attempt(self.stages.glance, call, progress, due)
+            if progress.delegated:
+                (call := as_task(call)).open_report(progress.outcome)
+                progress = await self.runner.attempt(
+                    self.stages.glance, call, Progress(call.ask, progress.outcome), due
+                )
             if progress.next:
                 progress = await self.runner.attempt(progress.next, call, progress, due)
             if self.reflector:

@@ -5,13 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from cache_policies.keys import digest
+from cache_policies.ports import Clock
 from graph_layer.writer import new_identity
+from proxy.backends.sql import passing
 from proxy.backends.sql.entries import SqlEntries
 from proxy.backends.sql.glimpses import Glimpse, Sought
 from proxy.backends.sql.vectors import SqlVectors
 from proxy.call import Call
 from proxy.credentials import Credentials, rows_of
+from proxy.delegations import LONGEST_RUN, answered, opened, opening
 from proxy.identity import Identity
+from proxy.protocols.base import Answer
 from proxy.report import Report
 from proxy.rotation import Aliases
 from proxy.threads import Pool
@@ -33,6 +37,7 @@ class Replica:
     credentials: Credentials
     threads: Pool
     deadline: float
+    clock: Clock
 
     def glimpse(self, call: Call, blocks: list[str]) -> Glimpse:
         """`blocks` are the keys of those that the conversation may have."""
@@ -45,10 +50,16 @@ class Replica:
             entries=[ask.key(scope) for scope in ask.scopes],
             user=ask.user,
             question=digest(ask.question) if blocks else None,
+            opening=opening(call),
+            since=self.clock() - LONGEST_RUN,
+            answered=answered(call),
         )
         seen = self._look(call.outbound.headers, ask.tenant, sought)
         self.vectors.require(seen.embedder)
         return seen
+
+    def delegate(self, call: Call, answer: Answer) -> None:
+        passing.delegate(self.vectors.db, opened(call, answer), self.clock())
 
     def confirm(self, call: Call) -> None:
         """That its key still opens its tenant."""

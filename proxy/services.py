@@ -31,7 +31,7 @@ from proxy.backends.embedders import load_embedder
 from proxy.backends.matrices import TieredIndex
 from proxy.backends.milvus import Milvus
 from proxy.backends.snapshots import Snapshots
-from proxy.backends.sql import latest
+from proxy.backends.sql import passing
 from proxy.backends.sql.blobs import SqlBlobs
 from proxy.backends.sql.catalogue import Catalogue
 from proxy.backends.sql.credentials import SqlCredentials
@@ -157,7 +157,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         via = f"1.1 memoproxy-{digest('via', db.secret)[:12]}"
         upstreams = Upstreams(DirectUpstream(settings, via), router)
         regenerations = Regenerations(
-            settings.cache.regenerate_window, clock, partial(latest.swap, db) if db.shared else None
+            settings.cache.regenerate_window, clock, partial(passing.swap, db) if db.shared else None
         )
         traces, tallies = (
             Traces(SqlTraces(db), memories, graphs, clock),
@@ -187,7 +187,9 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
         identity = Identity(settings, db.secret, operator_key, clock, aliases := Aliases(db))
         deadline = settings.server.deadline
         replica = (
-            Replica(entries, vectors, identity, aliases, credentials, threads.storage, deadline) if db.shared else None
+            Replica(entries, vectors, identity, aliases, credentials, threads.storage, deadline, clock)
+            if db.shared
+            else None
         )
         stages = Stages(
             cache,
@@ -205,7 +207,7 @@ def open_services(settings: Settings, clock: Clock, embedder: Embedder | None = 
             db.write,
             clock,
         )
-        runner, delegations = Runner(stages, threads, loading, traffic, deadline), Delegations(clock)
+        runner, delegations = Runner(stages, threads, loading, traffic, deadline), Delegations(clock, db.shared)
         forwarder = Forwarder(stages, runner, delegations)
         services = Services(
             settings=settings,

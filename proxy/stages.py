@@ -46,6 +46,8 @@ class Progress:
     stored: bool = False
     basis: str | None = None
     """As it was committed."""
+    delegated: bool = False
+    """A replica's `glance` has found that it is a task after all, and has gone no further."""
     next: "Callable[[Call, Progress], Progress] | None" = None
     """What `glance` has left for a worker thread."""
 
@@ -90,6 +92,8 @@ class Stages:
         """As much of `exact` as waits for nothing: a few reads by key, which a replica makes in one statement."""
         keys, held = block_keys(call.dialogue, call.memory.reads) if call.memory.mode != "off" else ({}, [])
         seen = self.replica.glimpse(call, [*keys.values(), *held]) if self.replica else None
+        if seen and seen.delegated:
+            return replace(progress, delegated=True)
         replay = replay_of(seen or self.store, call.dialogue, keys, held) if call.memory.mode != "off" else Replay()
         progress = self._prepare(call, progress, replay)
         if isinstance(progress.outcome, Bypass):
@@ -170,6 +174,8 @@ class Stages:
         plan, miss, uses_memory = call.memory, progress.outcome, call.memory.mode != "off"
         complete = answer.complete and keeps_to(call.prompt.schemas, answer)
         cacheable = complete and isinstance(miss, Miss)
+        if self.replica:
+            self.replica.delegate(call, answer)
         if not (cacheable or uses_memory):
             return progress
         if self.replica and call.report.degraded:
@@ -227,6 +233,8 @@ class Stages:
             return replace(progress, outcome=hit)
         if (answer := _answer(hit.entry.answer, call.wire)) is None:
             raise ValueError("a stored answer cannot be read")
+        if self.replica:
+            self.replica.delegate(call, answer)
         if call.memory.mode != "off":
             dialogue, basis = call.dialogue, _own_basis(call, hit)
             call.report.injected = basis.injected

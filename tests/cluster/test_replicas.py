@@ -1,5 +1,6 @@
 """What is done on one replica holds on the next request to another."""
 
+import json
 from contextlib import closing
 from itertools import cycle, pairwise
 
@@ -9,6 +10,7 @@ import pytest
 from proxy.replica import Replica
 from tests.cluster.relay import Relay
 from tests.harness import assistant, eventually, user
+from tests.upstream import completion, tool_call
 
 QUESTION, REWORDED = "How do I lock my card?", "How can I lock my card?"
 CAT, ASKED = "My cat is called Miso.", "What is my cat called?"
@@ -165,6 +167,20 @@ def test_feedback_a_regeneration_and_a_retry_may_go_to_another(replica, upstream
     assert "Ann is ten" in other.entries()
     other.chat('Completion:\n{"age": -1}\n\nIt did not satisfy the constraints. Try again:')
     eventually(lambda: "Ann is ten" not in one.entries())
+
+
+def test_an_agent_that_is_called_as_a_tool_is_known_to_all_until_it_has_answered(replica, upstream):
+    one, other, brief = replica(), replica(), "I am a pirate. Translate this."
+    calls = [tool_call("call_1", arguments=json.dumps({"input": brief}))]
+    upstream.will(completion({"tool_calls": calls}, finish="tool_calls"))
+    for outcome in ("miss", "hit"):
+        assert one.chat("Get it translated").cache == outcome
+        delegated = other.chat(brief)
+        assert (delegated.cache, delegated.headers["X-Memo-Memory"]) == (outcome, "off; reason=task")
+        result = {"role": "tool", "tool_call_id": "call_1", "content": delegated.text}
+        other.chat([user("Get it translated"), {"role": "assistant", "tool_calls": calls}, result])
+    assert brief not in one.memories().values()
+    assert one.chat(brief).headers["X-Memo-Memory"] == "on; reason=chat"
 
 
 def test_one_that_has_the_old_embedder_neither_searches_nor_stores(replica, load_model, no_chores):

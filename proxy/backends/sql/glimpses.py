@@ -19,7 +19,11 @@ from proxy.backends.sql.vectors import EMBEDDER
 # A later turn's key depends on the blocks that this statement reads. So its entry is looked for by its question.
 _GLIMPSE = Prepared(
     text(f"""
+    WITH closed AS (DELETE FROM delegations WHERE call = ANY(:answered))
     SELECT json_build_object(
+        'delegated', EXISTS (
+            SELECT FROM delegations WHERE text_digest = :opening AND noted_at > :since AND call <> ALL(:answered)
+        ),
         'embedder', (SELECT value FROM meta WHERE key = '{EMBEDDER}'),
         'alias', (SELECT tenant FROM aliases WHERE key = :key),
         'standings', (SELECT json_agg(credentials) FROM credentials WHERE tenant = ANY(:standings)),
@@ -49,6 +53,11 @@ class Sought:
     user: str | None = None
     question: str | None = None
     """Its digest."""
+    opening: str | None = None
+    """The conversation's first words, in case they were a tool call's argument `since` then."""
+    since: float = 0
+    answered: Sequence[str] = field(default_factory=list)
+    """The tool calls that are delegations no longer."""
 
 
 class Glimpse:
@@ -60,6 +69,7 @@ class Glimpse:
         found = db.value(_GLIMPSE, key=key, tenant=tenant, standings=standings, **vars(sought))
         self.embedder: str | None = found["embedder"]
         self.alias: str | None = found["alias"]
+        self.delegated: bool = found["delegated"]
         self.said: bool = found["said"]
         self.standings = {row.tenant: Standing(row.accepted_at, row.refused) for row in _rows(found["standings"])}
         self._versions: dict[str, int] = found["versions"] or {}

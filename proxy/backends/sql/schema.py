@@ -60,7 +60,16 @@ latest = Table(
     metadata,
     _required("asker", primary_key=True),
     _required("request"),
-    _required("asked_at", Double, index=True),
+    _required("noted_at", Double, index=True),
+)
+
+# For replicas: the tool calls that have no result yet, by each text that they were given. Both are hashes.
+delegations = Table(
+    "delegations",
+    metadata,
+    _required("text_digest", primary_key=True),
+    _required("call", index=True),
+    _required("noted_at", Double, index=True),
 )
 
 owners = Table(

@@ -22,6 +22,12 @@ def upgrade() -> None:
         "latest",
         sa.Column("asker", sa.Text(), primary_key=True),
         sa.Column("request", sa.Text(), nullable=False),
-        sa.Column("asked_at", sa.Double(), nullable=False, index=True),
+        sa.Column("noted_at", sa.Double(), nullable=False, index=True),
+    )
+    op.create_table(
+        "delegations",
+        sa.Column("text_digest", sa.Text(), primary_key=True),
+        sa.Column("call", sa.Text(), nullable=False, index=True),
+        sa.Column("noted_at", sa.Double(), nullable=False, index=True),
     )
     op.create_index("tallies_by_age", "tallies", ["span", "start"])
