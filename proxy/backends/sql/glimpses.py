@@ -1,5 +1,6 @@
 """All that a replica needs for an exact hit, in one statement. PostgreSQL only."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -17,27 +18,35 @@ from proxy.backends.sql.rows import block_of
 from proxy.backends.sql.vectors import EMBEDDER
 
 # A later turn's key depends on the blocks that this statement reads. So its entry is looked for by its question.
+# Given arrays as parameters, the server would plan the statement anew each time, which takes longer than running it.
 _GLIMPSE = Prepared(
     text(f"""
-    WITH closed AS (DELETE FROM delegations WHERE call = ANY(:answered))
+    WITH sought AS (
+        SELECT * FROM json_to_record(CAST(:sought AS json)) AS (
+            key text, tenant text, standings text[], owners text[], owner text, blocks text[], identity text,
+            entries text[], "user" text, question text, opening text, since float, answered text[]
+        )
+    ), closed AS (
+        DELETE FROM delegations USING sought WHERE call = ANY(answered)
+    )
     SELECT json_build_object(
-        'delegated', EXISTS (
-            SELECT FROM delegations WHERE text_digest = :opening AND noted_at > :since AND call <> ALL(:answered)
-        ),
         'embedder', (SELECT value FROM meta WHERE key = '{EMBEDDER}'),
-        'alias', (SELECT tenant FROM aliases WHERE key = :key),
-        'standings', (SELECT json_agg(credentials) FROM credentials WHERE tenant = ANY(:standings)),
-        'versions', (SELECT json_object_agg(id, version) FROM owners WHERE id = ANY(:owners)),
-        'blocks', (SELECT json_agg(blocks) FROM blocks WHERE id = ANY(:blocks) AND owner = :owner),
-        'said', EXISTS (SELECT FROM memories WHERE owner = :owner AND identity = :identity),
+        'alias', (SELECT tenant FROM aliases WHERE key = sought.key),
+        'standings', (SELECT json_agg(credentials) FROM credentials WHERE tenant = ANY(standings)),
+        'delegated', EXISTS (
+            SELECT FROM delegations WHERE text_digest = opening AND noted_at > since AND call <> ALL(answered)
+        ),
+        'versions', (SELECT json_object_agg(id, version) FROM owners WHERE id = ANY(sought.owners)),
+        'blocks', (SELECT json_agg(block) FROM blocks block WHERE id = ANY(sought.blocks)),
+        'said', EXISTS (SELECT FROM memories WHERE owner = sought.owner AND identity = sought.identity),
         'entries', (SELECT json_agg(found) FROM (
-            SELECT * FROM entries WHERE key = ANY(:entries)
+            SELECT * FROM entries WHERE key = ANY(sought.entries)
             UNION ALL (
-                SELECT * FROM entries WHERE tenant = :tenant AND "user" = :user AND question_digest = :question
-                ORDER BY position DESC LIMIT 4
+                SELECT * FROM entries WHERE tenant = sought.tenant AND "user" = sought."user"
+                AND question_digest = sought.question ORDER BY position DESC LIMIT 4
             )
         ) found)
-    ) AS found
+    ) AS found FROM sought
     """).columns(column("found"))
 )
 
@@ -66,14 +75,16 @@ class Glimpse:
     def __init__(
         self, db: Database, store: EntryStore, key: str, tenant: str, standings: list[str], sought: Sought
     ) -> None:
-        found = db.value(_GLIMPSE, key=key, tenant=tenant, standings=standings, **vars(sought))
+        found = db.value(
+            _GLIMPSE, sought=json.dumps({"key": key, "tenant": tenant, "standings": standings, **vars(sought)})
+        )
         self.embedder: str | None = found["embedder"]
         self.alias: str | None = found["alias"]
         self.delegated: bool = found["delegated"]
         self.said: bool = found["said"]
         self.standings = {row.tenant: Standing(row.accepted_at, row.refused) for row in _rows(found["standings"])}
         self._versions: dict[str, int] = found["versions"] or {}
-        self._blocks = {row.id: block_of(row) for row in _rows(found["blocks"])}
+        self._blocks = {row.id: block_of(row) for row in _rows(found["blocks"]) if row.owner == sought.owner}
         self._entries = dict.fromkeys(sought.entries) | {row.key: entry_of(row) for row in _rows(found["entries"])}
         self._store = store
 
