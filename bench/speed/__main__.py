@@ -119,12 +119,14 @@ class Run:
                 recalls = large.ready_in + await settle(large)
                 print(f"Ten times the data, after {after}: ready in {large.ready_in:.1f} s, recalls in {recalls:.1f} s")
                 if after == "a shutdown":
-                    await self._beside(large)
+                    # The other has answered these questions already.
+                    with servers.memoproxy(self.upstream, self.copy(SIZES[0])) as usual:
+                        await self._beside(usual, large)
                 print(f"  {servers.megabytes(large, 'VmHWM')} MB at the most")
 
-    async def _beside(self, large: Server) -> None:
-        await settle(self.ours)
-        both = {"small": self.ours, "large": large}
+    async def _beside(self, usual: Server, large: Server) -> None:
+        await settle(usual)
+        both = {"small": usual, "large": large}
         rewordings = {name: iter(await self._rewordings(server)) for name, server in both.items()}
         for path, sends in (
             ("exact hit", dict.fromkeys(both, exact_hit)),
