@@ -4,6 +4,7 @@ import logging
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,7 +34,7 @@ def prepare(name: str, cache_dir: Path) -> Path:
     with FileLock(cache_dir / ".lock"), TemporaryDirectory(dir=cache_dir) as scratch:
         if not target.is_dir():
             built = Path(scratch) / "model"
-            _build(local if local.is_dir() else _download(name), built)
+            _build(local if local.is_dir() else _download(name, Path(scratch) / "source"), built)
             built.rename(target)
     return target
 
@@ -44,14 +45,23 @@ def _local_name(folder: Path) -> str:
     return f"{folder.resolve().name}--{digest(stamps)}"
 
 
-def _download(name: str) -> Path:
-    from huggingface_hub import snapshot_download
+def _download(name: str, folder: Path) -> Path:
+    """By the files' names. A snapshot goes by commit, and a mirror may lack the one that it calls the latest."""
+    from huggingface_hub import hf_hub_download, model_info, snapshot_download
 
     log.info("Downloading %s. This happens once.", name)
-    folder = Path(snapshot_download(name, allow_patterns=[*CONFIG_FILES, *VOCABULARY_FILES, SAFETENSORS]))
-    if (folder / SAFETENSORS).exists():
-        return folder
-    return Path(snapshot_download(name, allow_patterns=[*CONFIG_FILES, *ONNX_FILES]))
+    small = [*CONFIG_FILES, *VOCABULARY_FILES]
+    try:
+        listed = {each.rfilename for each in model_info(name).siblings or ()}
+    except Exception:
+        # With no network, the hub's own cache may have it.
+        with suppress(FileNotFoundError):
+            return Path(snapshot_download(name, allow_patterns=[*small, SAFETENSORS], local_files_only=True))
+        raise
+    weights = [SAFETENSORS] if SAFETENSORS in listed else ONNX_FILES
+    for file in sorted(listed.intersection([*small, *weights])):
+        hf_hub_download(name, file, local_dir=folder)
+    return folder
 
 
 def _tokenizer_from_vocabulary(source: Path) -> BertWordPieceTokenizer:
