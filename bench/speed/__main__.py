@@ -152,7 +152,7 @@ class Run:
         await dashboard.explore(self.ours, self.asked[:5])
 
     async def soak(self) -> None:
-        """Each takes ten seconds, and its client then starts another. Nothing is stored, so any growth is a leak."""
+        """Each takes ten seconds, and its client then starts another. Nothing is stored, so no graph or index grows."""
         await settle(self.ours)
         started, outcomes, sizes = time.monotonic(), list[str](), list[int]()
 
