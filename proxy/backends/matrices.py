@@ -48,6 +48,9 @@ class Matrix:
     def is_empty(self) -> bool:
         return not self._items
 
+    def holds(self, items: Collection[str]) -> bool:
+        return all(map(self._rows.__contains__, items))
+
     def apply(self, changes: Changes[StoredVector]) -> None:
         for item in changes.gone(self._rows):
             row, last = self._rows.pop(item), self._items.pop()
@@ -145,24 +148,32 @@ class TieredIndex:
         return nearest
 
     def compare(self, partition: str, vector: Vector, items: Collection[str]) -> dict[str, float]:
-        if items and (kept := self._kept(partition)):
-            # A search has usually just brought the matrix up to date, so the store is asked only if an item is missing.
-            with kept.lock:
-                if len(cosines := kept.compare(vector, items)) == len(items):
-                    return cosines
-            with self._caught_up(partition, kept, QUICK) as matrix:
-                if matrix:
-                    return matrix.compare(vector, items)
+        with self._matrix_for(partition, items) as matrix:
+            if matrix:
+                return matrix.compare(vector, items)
         return {item: float(stored.vector @ vector) for item, stored in self._vectors.get(partition, items).items()}
 
     def vectors(self, partition: str, items: Sequence[str]) -> Vector:
-        if kept := self._kept(partition):
-            with self._caught_up(partition, kept, QUICK) as matrix:
-                if matrix:
-                    return matrix.vectors(items)
+        with self._matrix_for(partition, items) as matrix:
+            if matrix:
+                return matrix.vectors(items)
         stored, none = self._vectors.get(partition, items), np.zeros(self._dimension, np.float32)
         found = [stored[item].vector if item in stored else none for item in items]
         return np.array(found, np.float32).reshape(len(items), self._dimension)
+
+    @contextmanager
+    def _matrix_for(self, partition: str, items: Collection[str]) -> Iterator[Matrix | None]:
+        """Lock the partition's matrix to read these items from it. Give `None` if they are to be read from SQL."""
+        if not (kept := self._kept(partition)):
+            yield None
+            return
+        # A search has usually just brought the matrix up to date, so the store is asked only if an item is missing.
+        with kept.lock:
+            if kept.holds(items):
+                yield kept
+                return
+        with self._caught_up(partition, kept, QUICK) as matrix:
+            yield matrix
 
     def _kept(self, partition: str) -> Matrix | None:
         with self._lock:
