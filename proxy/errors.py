@@ -35,3 +35,8 @@ def require_cluster(setting: str, driver: str) -> None:
 def one_line(error: BaseException) -> str:
     """Return an error's message on one line, or its type's name if it has no message."""
     return " ".join(str(error).split()) or type(error).__name__
+
+
+def missing_extra(what: str, extra: str) -> str:
+    """Say that something needs an optional part of the package, and how to install that."""
+    return f"{what} needs the extra {extra}: pip install 'memoproxy[{extra}]'"
