@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from cache_policies.keys import digest
 from cache_policies.text.language import storable
 from proxy.api.models import Time
-from proxy.archive.records import ArchivedMessage, ConversationRecord, cause
-from proxy.errors import StartupError
+from proxy.archive.records import ArchivedMessage, ConversationRecord
+from proxy.cli.formats.exports import checking, conversation_record, oldest_first, path_to
 
 # The others are code for tools, their output, reasoning and custom instructions.
 SHOWN_CONTENT_TYPES = ("text", "multimodal_text")
@@ -80,34 +79,27 @@ class Conversation(BaseModel):
         """Return the branch that was last on screen or, if the file does not say, the one that was added last."""
         parents = {node.parent for node in self.mapping.values()}
         key = self.current_node or next((node_id for node_id in reversed(self.mapping) if node_id not in parents), None)
-        path: dict[str, Node] = {}
-        while key:
-            if key not in self.mapping and path:
-                break
-            if key not in self.mapping or key in path:
-                raise ValueError("its messages form a loop" if path else "current_node: there is no such message")
-            path[key] = self.mapping[key]
-            key = path[key].parent
-        return [node.message for node in reversed(path.values()) if node.message]
+        if key and key not in self.mapping:
+            raise ValueError("current_node: there is no such message")
+        path = path_to(key, {node_id: node.parent for node_id, node in self.mapping.items()})
+        return [message for node_id in path if (message := self.mapping[node_id].message)]
 
 
 def read(name: str, items: Sequence[object], counts: Counter[str]) -> Iterator[ConversationRecord]:
     """Yield the conversations, oldest first. Those that the user kept out of ChatGPT's memory are only counted."""
     found = []
     for number, item in enumerate(items, 1):
-        try:
+        with checking(f"{name}, conversation {number}"):
             conversation = Conversation.model_validate(item)
             if conversation.is_do_not_remember:
                 counts["do_not_remember"] += 1
                 continue
             messages = list(_shown_messages(conversation))
-        except ValueError as error:
-            problem = cause(error) if isinstance(error, ValidationError) else error
-            raise StartupError(f"{name}, conversation {number}: {problem}; nothing was changed") from error
         if messages:
-            key = conversation.conversation_id or conversation.id or digest([messages[0].text, messages[0].created_at])
-            found.append(ConversationRecord(id=f"chatgpt-{storable(key)[:100]}", messages=messages))
-    yield from sorted(found, key=lambda record: record.messages[0].created_at or 0)
+            found.append(conversation_record("chatgpt", conversation.conversation_id or conversation.id, messages))
+        else:
+            counts["empty"] += 1
+    yield from oldest_first(found)
 
 
 def _shown_messages(conversation: Conversation) -> Iterator[ArchivedMessage]:

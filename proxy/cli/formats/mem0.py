@@ -1,7 +1,7 @@
 """This module reads what Mem0's `get_all` returns. Its Python and JavaScript fields differ only in their case."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
 from typing import Any, Literal
 
@@ -11,7 +11,6 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    ValidationError,
     ValidationInfo,
     field_validator,
 )
@@ -21,8 +20,8 @@ from cache_policies.text.language import storable
 from graph_layer.model import Compartment, Tags
 from graph_layer.recording.metadata import stored_metadata
 from proxy.api.models import Time
-from proxy.archive.records import ArchivedMessage, ConversationRecord, OwnerRecord, Record, cause
-from proxy.errors import StartupError
+from proxy.archive.records import ArchivedMessage, ConversationRecord, OwnerRecord, Record
+from proxy.cli.formats.exports import checking
 from proxy.settings.controls import Name
 
 # The open-source JavaScript library gives the date among the metadata.
@@ -82,16 +81,22 @@ class Memory(BaseModel):
 
 def read(name: str, items: Sequence[object], today: date, counts: Counter[str]) -> Iterator[Record]:
     """Yield each owner's unexpired memories, and add to `counts` what the command should report."""
-    owned: dict[_Whose, dict[str | None, list[ArchivedMessage]]] = defaultdict(lambda: defaultdict(list))
+    unexpired = []
     for number, item in enumerate(items, 1):
-        try:
+        with checking(f"{name}, memory {number}"):
             memory = Memory.model_validate(item)
-        except ValidationError as error:
-            raise StartupError(f"{name}, memory {number}: {cause(error)}; nothing was changed") from error
         if memory.has_expired(today):
             counts["expired"] += 1
             continue
         counts["expiring"] += memory.expiration_date is not None
+        unexpired.append(memory)
+    yield from as_records("mem0", unexpired, counts)
+
+
+def as_records(program: str, memories: Iterable[Memory], counts: Counter[str]) -> Iterator[Record]:
+    """Yield each owner, and then their memories as one conversation that is named for the program."""
+    owned: dict[_Whose, dict[str | None, list[ArchivedMessage]]] = defaultdict(lambda: defaultdict(list))
+    for memory in memories:
         counts["without_user"] += memory.owner()[0] == "space"
         try:
             metadata_json = stored_metadata(memory.metadata)
@@ -104,7 +109,7 @@ def read(name: str, items: Sequence[object], today: date, counts: Counter[str]) 
     for (kind, owner), agent, notes in sections:
         yield OwnerRecord(kind=kind, name=owner, compartment=Compartment(agent=agent))
         yield ConversationRecord(
-            id="mem0", messages=sorted(notes, key=lambda note: note.created_at or 0), reported=True
+            id=program, messages=sorted(notes, key=lambda note: note.created_at or 0), reported=True
         )
 
 

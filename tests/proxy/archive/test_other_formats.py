@@ -181,7 +181,7 @@ def test_a_broken_file_is_refused_with_the_cause(proxy, run, tmp_path):
         ("PK\x03\x04", "cut short"),
         (json.dumps(NOTES)[:-20], "line 1, column"),
         (str(NOTES), "json.dump, not print"),
-        ([{"role": "user"}], "is not a memoproxy archive, a ChatGPT export or Mem0's"),
+        ([{"role": "user"}], "is not a memoproxy archive, or an export of ChatGPT"),
         ([*NOTES, {"memory": None}], "memory 4: memory"),
         ([*NOTES, {"memory": "x", "created_at": "01/02/2024"}], "memory 4: created_at"),
         ([conversation(), conversation(current_node="gone")], "conversation 2: current_node"),

@@ -16,9 +16,10 @@ from proxy.cli.base import Command
 @options.client(allow_empty=False)
 @options.as_json
 def command(file: Path, encoding: str | None, as_json: bool, **flags: Any) -> None:
-    """Merge an archive, a ChatGPT export or Mem0's memories.
+    """Merge an archive, or another program's export.
 
-    The format of FILE is recognised from its content.
+    FILE may come from ChatGPT, Claude, Mem0 or OpenMemory, and may be a zip or the folder that it was unpacked into.
+    Its format is recognised from its content.
     """
     from proxy.cli.commands.import_.reading import import_file
 

@@ -3,8 +3,6 @@
 import json
 import re
 import sys
-import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -14,15 +12,15 @@ from typing import Any
 from tqdm import tqdm
 
 from proxy.archive import records
-from proxy.archive.records import MOST_BYTES, OwnerRecord, Record
+from proxy.archive.records import OwnerRecord, Record
+from proxy.cli.commands.import_.unpacking import texts
 from proxy.cli.connection import Refused, Target, connect
-from proxy.cli.formats import chatgpt, mem0
+from proxy.cli.formats import chatgpt, claude, mem0, openmemory
 from proxy.cli.output import counted, print_json
-from proxy.cli.tables import decode, read_bytes
 from proxy.errors import StartupError, one_line
 from proxy.protocols.base import Json
 
-FORMATS = "a memoproxy archive, a ChatGPT export or Mem0's memories"
+FORMATS = "a memoproxy archive, or an export of ChatGPT, Claude, Mem0 or OpenMemory"
 NOTES = {
     "known": ("memory", "here already"),
     "deleted": ("memory", "left out, having been deleted here"),
@@ -33,6 +31,15 @@ NOTES = {
 # These are counted by the command while it reads another program's file, and those above by the proxy.
 FILE_NOTES = {
     "do_not_remember": ("conversation", "left out, being marked in ChatGPT as not to be remembered"),
+    "empty": ("conversation", "left out, having no text"),
+    "other_branches": ("message", "left out, having been replaced in Claude by an edit or a retry"),
+    "attachments": ("attachment", "left out, since a file or a pasted text is not the user's own words"),
+    "outdated_summary": ("note", "left out, being in the summary that Claude's memory files have replaced"),
+    "without_project": ("note", "left out, being about a Claude project that is not among the files"),
+    "accounts": ("account", "of a team in Claude, each imported as the user whose name is its uuid"),
+    "deleted_in_openmemory": ("memory", "left out, having been deleted in OpenMemory"),
+    "inactive": ("memory", "left out, being paused or archived in OpenMemory"),
+    "access_rules": ("access rule", "of OpenMemory left out, so all of the user's apps can recall the memories here"),
     "expired": ("memory", "left out, having expired in Mem0"),
     "expiring": ("memory", "due to expire in Mem0, which will not expire here"),
     "without_user": ("memory", "with no user, put in the space AGENT_ID, run:RUN_ID or app:APP_ID"),
@@ -40,7 +47,7 @@ FILE_NOTES = {
 }
 
 _HEADER = re.compile(r'\s*\{[^\n\r{]*"type"\s*:\s*"memoproxy"')
-_CONVERSATIONS = re.compile(r"(.*/)?conversations(-\d+)?\.json")
+_CONVERSATIONS = re.compile(r"conversations(-\d+)?\.json$")
 _SPACE = re.compile(r"\s*")
 
 
@@ -48,6 +55,9 @@ def import_file(file: Path, encoding: str | None, owner: Mapping[str, str], targ
     """Send a file to the proxy as an archive, and print what was added and what was left out."""
     counts = Counter[str]()
     archive, replies, last = _as_archive(file, encoding, counts), bytearray(), Json()
+    if counts["needs_owner"] and not owner:
+        advice = "name them with --user, or import the zip that OpenMemory exports"
+        raise StartupError(f"{file} does not say whose memories it holds; {advice}")
     with connect(target, may_create=True) as proxy, tqdm(unit="item", disable=None, leave=False) as progress:
 
         def receive(chunk: bytes, _: int | None) -> None:
@@ -70,7 +80,7 @@ def import_file(file: Path, encoding: str | None, owner: Mapping[str, str], targ
         del counts["without_user"]
     last |= {name: counts[name] for name in FILE_NOTES} | {"partial": bool(counts["partial"])}
     if last["partial"]:
-        print(f"{file} is only a part of Mem0's listing; fetch and import its other pages too", file=sys.stderr)
+        print(f"{file} is only a part of a listing; fetch and import its other pages too", file=sys.stderr)
     if as_json:
         print_json({name: count for name, count in last.items() if name not in ("done", "total")})
         return
@@ -90,44 +100,36 @@ def _notes(counts: Mapping[str, int]) -> list[str]:
 def _as_archive(file: Path, encoding: str | None, counts: Counter[str]) -> bytes:
     """Recognise a file's format, and return it as an archive. What the command should report goes into `counts`."""
     found: list[Record] = []
-    for name, text in _texts(file, encoding):
+    from_claude, is_chatgpt = claude.Export(counts), False
+    for name, text in texts(file, encoding):
         if _HEADER.match(text):
             return re.sub("\r\n?", "\n", text).encode()
         pages = [page for value in _values(name, text) for page in _pages(value)]
         items = [item for page in pages for item in page["results"]]
         fields = {field for item in items if isinstance(item, dict) for field in item}
         if "mapping" in fields:
-            found += [*([] if found else [OwnerRecord(kind="user")]), *chatgpt.read(name, items, counts)]
+            is_chatgpt = True
+            found += [OwnerRecord(kind="user"), *chatgpt.read(name, items, counts)]
         elif {"type", "usage"} <= fields:
             raise StartupError(f"{name}: an archive starts with its header, and has one record on each line (jq -c)")
         elif "memory" in fields:
             found += mem0.read(name, items, datetime.now(UTC).date(), counts)
             counts["partial"] += mem0.lacks_pages(pages)
-        elif items:
+        elif {"content", "state"} <= fields or any("export_meta" in page for page in pages):
+            found += openmemory.read(name, pages, counts)
+            counts["partial"] += openmemory.lacks_pages(pages)
+        elif "data_files" in fields:
+            advice = "download the zips that it lists into one folder, and import that"
+            raise StartupError(f"{name} is only the manifest of Claude's export; {advice}")
+        elif is_chatgpt and not _CONVERSATIONS.search(name):
+            # ChatGPT's other files are not read, even if one is named like Claude's.
+            continue
+        elif items and not from_claude.add(name, items, fields):
             raise StartupError(f"{name} is not {FORMATS}")
+    found += from_claude.records(str(file))
     if not any(isinstance(record, records.ConversationRecord) and record.messages for record in found):
         raise StartupError("; ".join([f"{file} has nothing to import", *_notes(counts)]))
     return b"".join(records.write(found))
-
-
-def _texts(file: Path, encoding: str | None) -> Iterator[tuple[str, str]]:
-    """Yield the name and text of a file, or of each file of conversations in a ChatGPT zip, which may have several."""
-    if not (file.is_file() and zipfile.is_zipfile(file)):
-        if (data := read_bytes(file, MOST_BYTES)).startswith(b"PK\x03\x04"):
-            raise StartupError(f"{file} is a zip archive that is cut short; download it again")
-        yield str(file), decode(data, file, encoding)
-        return
-    try:
-        with zipfile.ZipFile(file) as archive:
-            if not (names := sorted(filter(_CONVERSATIONS.fullmatch, archive.namelist()))):
-                hint = "unpack it, or if it is a backup, use `memoproxy restore`"
-                raise StartupError(f"{file} has no conversations.json; {hint}")
-            if sum(archive.getinfo(name).file_size for name in names) > MOST_BYTES:
-                raise StartupError(f"{file} is over {MOST_BYTES >> 20} MiB; unpack it, and import a file at a time")
-            for name in names:
-                yield f"{file}: {name}", decode(archive.read(name), f"{file}: {name}", encoding)
-    except (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise StartupError(f"cannot read {file}: {one_line(error)}") from error
 
 
 def _values(name: str, text: str) -> Iterator[Any]:
@@ -150,8 +152,8 @@ def _pages(value: Any) -> list[Json]:
     match value:
         case {"results": list()}:
             return [value]
-        case {"results": {"results": list(items)}} | {"memories": list(items)}:
+        case {"results": {"results": list(items)}} | {"memories": list(items)} | {"items": list(items)}:
             return [value | {"results": items}]
-        case [{"results": _}, *_]:
+        case [{"results": _} | {"items": _} | {"export_meta": _}, *_]:
             return [page for item in value for page in _pages(item)]
     return [{"results": value if isinstance(value, list) else [value]}]
