@@ -32,26 +32,41 @@ class Heading:
 
 
 @dataclass(frozen=True)
+class Section:
+    """Holds a stretch of a document, with the headings above it and the page that it is on."""
+
+    text: str
+    headings: tuple[str, ...] = ()
+    page: int | None = None
+
+
+@dataclass(frozen=True)
 class Document:
-    """Holds a text that was handed over to be remembered, with its title."""
+    """Holds a text that was handed over to be remembered, with its title.
+
+    If it comes with `sections`, the text is theirs joined, and is not read as Markdown.
+    """
 
     title: str
     text: str
     created_at: float | None = None
+    sections: tuple[Section, ...] = ()
 
     def key(self, source: str | None) -> str:
         """Return a key that is the same for every owner, so that the document is known after an export and import."""
-        return f"{source_key(source)}.{digest([self.title, self.text])}"
+        places = [[len(section.text), section.page, *section.headings] for section in self.sections]
+        return f"{source_key(source)}.{digest([self.title, self.text, *places])}"
 
     def passages(self) -> Iterator[Message]:
-        """Yield the document's passages, each named by the title and the headings that it stands under."""
+        """Yield the document's passages, each named by the title, the headings that it stands under and its page."""
         title = _shortened(self.title)
-        if len(self.text) <= LONGEST_PASSAGE:
+        if len(self.text) <= LONGEST_PASSAGE and not self.sections:
             yield Message("document", self.text, title or None, self.created_at)
             return
-        for path, text in _sections(self.text):
+        for section in self.sections or _sections(self.text):
+            text, path = section.text, section.headings
             under = UNDER.join(heading for heading in path if heading and heading != title)[-LONGEST_TITLE:]
-            name = UNDER.join(filter(None, (title, under)))
+            name = UNDER.join(filter(None, (title, under, f"p. {section.page}" if section.page else "")))
             for start, end in spans(text, LONGEST_PASSAGE, most=None):
                 yield Message("document", text[start:end], name or None, self.created_at)
 
@@ -85,13 +100,13 @@ def headings(text: str) -> Iterator[Heading]:
             yield Heading(*found.span(), " ".join(words if words and words[-1].strip("#") else words[:-1]), level)
 
 
-def _sections(text: str) -> Iterator[tuple[list[str], str]]:
+def _sections(text: str) -> Iterator[Section]:
     """Yield each section's text with the headings above it. A heading with nothing under it goes with the next."""
     start, path = 0, [Heading(0, 0, "")]
     for heading in chain(headings(text), [Heading(len(text), len(text), "")]):
         body = text[start if heading.start == len(text) else path[-1].end : heading.start]
         if body.strip():
-            yield [parent.text for parent in path], text[start : heading.start]
+            yield Section(text[start : heading.start], tuple(parent.text for parent in path))
             start = heading.start
         path = [*(parent for parent in path if parent.level < heading.level), heading]
 

@@ -5,12 +5,20 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import (
+    BaseModel,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+)
 
 from graph_layer.evolution.upkeep import Upkeep
-from graph_layer.recording.documents import Document, id_for
+from graph_layer.recording.documents import Document, Section, id_for
 from graph_layer.recording.importer import Importer, source_id
-from graph_layer.recording.texts import remembered
+from graph_layer.recording.texts import remembered, remembered_in_turn
 from proxy.api.access import Results, Tenant, TenantRoute
 from proxy.api.dependencies import provided
 from proxy.api.memories import DefaultUser, owner_of
@@ -40,16 +48,44 @@ def _ids_or_all(value: object, validate: ValidatorFunctionWrapHandler) -> object
         raise ValueError('should be a list of document ids, or "all"') from error
 
 
+def _with_newlines(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text)
+
+
+class NewSection(BaseModel):
+    """Holds plain text, with the headings above it, outermost first, and the page that it is on."""
+
+    text: Text
+    headings: list[Text] = []
+    page: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+
+
 class NewDocument(BaseModel):
-    """Holds one document to be remembered."""
+    """Holds one document to be remembered, as a Markdown `text` or as `sections`."""
 
     title: Text = ""
-    text: Text
+    sections: list[NewSection] | None = None
+    text: Annotated[Text | None, Field(validate_default=True)] = None
     created_at: Time | None = None
 
+    @field_validator("text")
+    @classmethod
+    def _text_or_sections(cls, text: str | None, info: ValidationInfo) -> str | None:
+        if "sections" in info.data and (text is None) == (info.data["sections"] is None):
+            raise ValueError("give either text or sections")
+        return text
+
     def remembered(self) -> Document:
-        text = remembered(re.sub(r"\r\n?", "\n", self.text))
-        return Document(remembered(self.title), text, self.created_at.timestamp() if self.created_at else None)
+        title, created_at = remembered(self.title), self.created_at.timestamp() if self.created_at else None
+        if self.sections is None:
+            return Document(title, remembered(_with_newlines(self.text or "")), created_at)
+        texts = remembered_in_turn(_with_newlines(section.text) for section in self.sections)
+        sections = tuple(
+            Section(text, tuple(" ".join(remembered(heading).split()) for heading in section.headings), section.page)
+            for section, text in zip(self.sections, texts, strict=True)
+            if text
+        )
+        return Document(title, "\n\n".join(section.text for section in sections), created_at, sections)
 
 
 class NewDocuments(Owned):

@@ -1,24 +1,30 @@
 """This module finds the files to ingest, and reads their documents."""
 
+import json
 import os
 import re
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import yaml
 from tqdm import tqdm
 
 from graph_layer.recording.documents import headings
+from proxy.cli.readers.contents import MOST_TEXT_BYTES, Contents
 from proxy.cli.tables import Table, read_text
-from proxy.errors import StartupError
+from proxy.errors import StartupError, missing_extra
 
 MARKDOWN, JSON_LINES = (".md", ".markdown"), (".jsonl", ".ndjson")
-FORMATS = (".txt", *MARKDOWN, *JSON_LINES)
-# Even in another encoding, a file of this size fits in one request.
-MOST_BYTES = 16 * 2**20
+WITH_SECTIONS = (".pdf", ".docx", ".html", ".htm", ".xhtml")
+FORMATS = (".txt", *MARKDOWN, *JSON_LINES, *WITH_SECTIONS)
+# Word keeps a lock file named `~$report.docx` beside a document that is open.
+HIDDEN = (".", "~$")
 COLUMNS = {
     "text": ("content", "body", "pagecontent", "contents", "passage", "document", "正文", "内容", "文本"),
     "title": ("name", "heading", "subject", "标题"),
@@ -28,7 +34,7 @@ _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)"
 
 
 class Files:
-    """These are the files to ingest under some paths. A bad file or line is named on standard error, and skipped."""
+    """These are the files to ingest under some paths. What cannot be read is named on standard error and skipped."""
 
     def __init__(self, paths: Iterable[Path], encoding: str | None) -> None:
         self._encoding = encoding
@@ -49,10 +55,12 @@ class Files:
             else:
                 self.sizes[file] = status.st_size
 
-    def documents(self, file: Path) -> list[dict[str, str]] | None:
+    def documents(self, file: Path) -> list[dict[str, Any]] | None:
         """Return a file's documents, or `None` if it cannot be read, which is not the same as being empty."""
         try:
-            text = re.sub(r"\r\n?", "\n", read_text(file, self._encoding, MOST_BYTES)).removesuffix("\x1a")
+            if _format(file) in WITH_SECTIONS:
+                return self._in_sections(file)
+            text = re.sub(r"\r\n?", "\n", read_text(file, self._encoding, MOST_TEXT_BYTES)).removesuffix("\x1a")
             if "\0" in text:
                 line = text.count("\n", 0, text.index("\0")) + 1
                 raise StartupError(f"{file} is not text: line {line} has a NUL; remove it, or give the --encoding")
@@ -70,13 +78,24 @@ class Files:
         title, text = _title_and_text(text) if _format(file) in MARKDOWN else ("", text)
         return [{"title": title or file.name, "text": text}]
 
+    def _in_sections(self, file: Path) -> list[dict[str, Any]]:
+        contents = _contents(file, self._encoding)
+        sections = [asdict(section) for section in contents.sections]
+        if len(json.dumps(sections, ensure_ascii=False).encode()) > MOST_TEXT_BYTES:
+            raise StartupError(f"{file} has over {MOST_TEXT_BYTES >> 20} MiB of text; split it")
+        if pages := contents.scanned_pages:
+            self._skip(f"{file}, {_page_ranges(pages)}: scanned, or only a picture, with no text to read")
+        return [{"title": contents.title.strip() or file.name, "sections": sections}] if sections else []
+
     def _files_under(self, path: Path) -> Iterator[Path]:
         if not os.path.isdir(path):  # noqa: PTH112, since `Path.is_dir` raises where it may not look
-            yield path
+            # A shell's `*.docx` names the lock files too.
+            if not path.name.startswith("~$"):
+                yield path
             return
         for folder, folders, names in os.walk(path, onerror=self._unreadable):
             folders[:] = sorted(name for name in folders if not name.startswith("."))
-            for file in sorted(Path(folder, name) for name in names if not name.startswith(".")):
+            for file in sorted(Path(folder, name) for name in names if not name.startswith(HIDDEN)):
                 if _format(file) in FORMATS:
                     yield file
                 else:
@@ -92,6 +111,29 @@ class Files:
 
 def _format(file: Path) -> str:
     return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+def _contents(file: Path, encoding: str | None) -> Contents:
+    """Read a PDF, Word or HTML file. The readers are imported here, since their libraries may not be installed."""
+    try:
+        from proxy.cli.readers import docx, html, pdf
+    except ModuleNotFoundError as error:
+        raise StartupError(missing_extra(str(file), "documents")) from error
+    try:
+        if _format(file) == ".pdf":
+            return pdf.read(file)
+        return docx.read(file) if _format(file) == ".docx" else html.read(file, encoding)
+    except RecursionError as error:
+        raise StartupError(f"{file} is nested too deeply to read; print it to PDF") from error
+    except UnicodeError as error:
+        raise StartupError(f"{file} holds text that is damaged ({error}); save it again") from error
+
+
+def _page_ranges(pages: Sequence[int]) -> str:
+    """Write page numbers as in a print dialog, for example "pages 2, 5-7"."""
+    runs = ([page for _, page in run] for _, run in groupby(enumerate(pages), lambda pair: pair[1] - pair[0]))
+    ranges = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return f"{'pages' if len(pages) > 1 else 'page'} {ranges}"
 
 
 def _title_and_text(markdown: str) -> tuple[str, str]:

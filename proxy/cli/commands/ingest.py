@@ -31,9 +31,10 @@ BATCH_DOCUMENTS, BATCH_CHARACTERS = 200, 100_000
 @options.encoding
 @options.client()
 def command(paths: tuple[Path, ...], user: str | None, space: str | None, encoding: str | None, **flags: Any) -> int:
-    """Load text, Markdown and JSON Lines files into the memory.
+    """Load documents into the memory.
 
-    Each PATH is a file, or a folder of them. The exit code is 1 if any file or line is skipped.
+    Each PATH is a PDF, Word, HTML, Markdown, text or JSON Lines file, or a folder of them. The first three need the
+    extra `documents`. The exit code is 1 if any file, page or line is skipped.
     """
     from tqdm import tqdm
 
@@ -84,5 +85,5 @@ def _batches(documents: list[Json]) -> list[list[Json]]:
             batches.append([])
             size = 0
         batches[-1].append(document)
-        size += len(document["text"])
+        size += len(document.get("text", ""))
     return batches

@@ -83,6 +83,25 @@ def test_nothing_is_lost_in_the_cutting(proxy, text, one):
     assert "".join(texts) == text and max(map(len, texts)) <= 1500 and (len(texts) == 1) == one
 
 
+def test_sections_stay_text_and_are_named_by_their_headings_and_page(proxy, upstream):
+    def post(page):
+        sections = [
+            {"text": f"# 1\n{OFFICE[1]}", "headings": ["Hours", "Weekdays"], "page": page},
+            {"text": " "},
+            {"text": f"Use {key}", "headings": [key]},
+        ]
+        body = {"documents": [{"title": "Handbook", "sections": sections}], "source": "a"}
+        return proxy.api("POST", "/documents", body)["results"]
+
+    key = "sk-" + "a1" * 12
+    assert post(2) == post(2) != post(3)
+    assert len(passages(proxy)) == 2 and key.encode() not in proxy.bytes_on_disk()
+    found = proxy.api("POST", "/search", {"query": WHEN})["results"][0]
+    assert (found["name"], found["memory"]) == ("Handbook › Hours › Weekdays › p. 3", f"# 1\n{OFFICE[1]}")
+    proxy.chat(WHEN)
+    assert 'from the document "Handbook › Hours › Weekdays › p. 3"' in upstream.last.prompt
+
+
 def test_posting_again_changes_nothing_and_titles_may_be_shared(proxy):
     documents = [OFFICE, ("Handbook", "Lunch is at noon."), OFFICE]
     with ThreadPoolExecutor() as pool:
@@ -141,6 +160,8 @@ def test_a_whole_document_is_deleted_by_its_tenant_alone(proxy):
         ("documents", {}),
         ("documents.0.text", {"documents": [{"title": "T"}]}),
         ("documents.0.created_at", {"documents": [{"text": "t", "created_at": "soon"}]}),
+        ("documents.0.text", {"documents": [{"text": "t", "sections": []}]}),
+        ("documents.0.sections.0.page", {"documents": [{"sections": [{"text": "t", "page": 0}]}]}),
         ("source", {"documents": [], "source": ""}),
         ("keep", {"documents": [], "source": "a", "keep": "some"}),
         ("keep", {"documents": [], "keep": "all"}),

@@ -6,8 +6,9 @@ import os
 
 import pytest
 
-from proxy.cli import files, main
+from proxy.cli import main
 from proxy.cli.commands import ingest
+from proxy.cli.readers.contents import MOST_TEXT_BYTES
 
 CHINESE = "办公室每天上午九点开门，周末休息。"
 
@@ -90,18 +91,18 @@ def test_what_is_bad_is_named_and_the_rest_is_ingested(proxy, folder, capsys):
     run(proxy, folder, "--user", "ann")
     bad = {
         "binary.txt": bytes(range(256)) * 4,
-        "big.txt": b"a" * (files.MOST_BYTES + 1),
-        "bomb.txt.gz": gzip.compress(b"a" * (files.MOST_BYTES + 1)),
+        "big.txt": b"a" * (MOST_TEXT_BYTES + 1),
+        "bomb.txt.gz": gzip.compress(b"a" * (MOST_TEXT_BYTES + 1)),
         "cut.txt.gz": gzip.compress(b"words")[:-6],
         "array.jsonl": '[{"text": "a"}',
         "padded.txt": "Words. " * 20 + "\nMore.\0",
         "some.jsonl": '{"text": \n{"text": "Good."}\n{"title": "T"}',
-        "report.pdf": "%PDF",
+        "report.odt": "PK",
     }
     write(folder, bad)
     os.mkfifo(folder / "pipe.txt")
     (folder / "loop.txt").symlink_to("loop.txt")
-    assert run(proxy, folder, folder / "report.pdf", folder / "absent", "--user", "ann") == 1
+    assert run(proxy, folder, folder / "report.odt", folder / "absent", "--user", "ann") == 1
     assert list(proxy.memories(user_id="ann").values()) == ["It was text once.", "Good."]
     said = capsys.readouterr().err
     for problem in (
@@ -113,7 +114,7 @@ def test_what_is_bad_is_named_and_the_rest_is_ingested(proxy, folder, capsys):
         "padded.txt is not text: line 2 has a NUL",
         "some.jsonl, line 1: it is not JSON",
         "some.jsonl, line 3: it has no text",
-        "report.pdf is not one of .txt",
+        "report.odt is not one of .txt",
         "pipe.txt is not a regular file",
         "loop.txt: Too many levels",
         "absent: No such file",
