@@ -15,6 +15,8 @@ class RequestError(Exception):
         self.status = status
         self.code = code
         self.field = field
+        self.details: dict[str, object] = {}
+        """An upstream has reported the error with these fields, which the client gets in place of the proxy's."""
 
 
 def invalid(field: str | None, problem: str) -> RequestError:
@@ -26,10 +28,10 @@ def not_cached() -> RequestError:
     return RequestError(504, "not_cached", "only-if-cached: no cached answer may be served.")
 
 
-def require_cluster(setting: str, driver: str) -> None:
-    """Refuse to start if a setting needs a driver that is not installed."""
-    if not find_spec(driver):
-        raise StartupError(f"{setting} needs the extra cluster: pip install 'memoproxy[cluster]'")
+def require_extra(setting: str, extra: str, module: str) -> None:
+    """Refuse to start if a setting needs a module that is not installed."""
+    if not find_spec(module):
+        raise StartupError(missing_extra(setting, extra))
 
 
 def one_line(error: BaseException) -> str:

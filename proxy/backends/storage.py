@@ -12,7 +12,7 @@ from proxy.backends.sql.moving import MOVING
 from proxy.backends.sql.postgres import Postgres
 from proxy.backends.sql.sqlite import Sqlite
 from proxy.backends.sql.vectors import SqlVectors
-from proxy.errors import StartupError, require_cluster
+from proxy.errors import StartupError, require_extra
 from proxy.settings import StorageSettings
 
 OPERATOR = "operator key"
@@ -22,7 +22,7 @@ OPERATOR = "operator key"
 def open_database(settings: StorageSettings) -> Iterator[tuple[Database, str]]:
     """Open the database that the settings name, and yield it with the operator's key."""
     if settings.milvus_uri:
-        require_cluster("storage.milvus_uri", "pymilvus")
+        require_extra("storage.milvus_uri", "cluster", "pymilvus")
     if not settings.database_url:
         with data_folder.claim(settings.data_dir) as folder, closing(Sqlite(folder.database)) as embedded:
             yield embedded, folder.operator_key

@@ -53,7 +53,7 @@ async def _fetch(cache: BlobCache, order: Order, lookup: BlobLookup) -> Response
 
 
 async def _copying(cache: BlobCache, order: Order, lookup: BlobLookup, reply: Reply, kind: str) -> AsyncIterator[bytes]:
-    copy, last, streamed = bytearray(), b"", reply.is_stream
+    copy, last, streamed = bytearray(), b"", reply.declares_stream
     async for chunk in reply.body:
         if len(copy) <= cache.store.largest:
             copy += chunk

@@ -15,7 +15,7 @@ from proxy.backends.sql.sqlite import Sqlite
 from proxy.backends.sql.vectors import EMBEDDER, SqlVectors
 from proxy.backends.storage import OPERATOR, open_milvus
 from proxy.cli.output import counted, print_json
-from proxy.errors import StartupError, one_line, require_cluster
+from proxy.errors import StartupError, one_line, require_extra
 from proxy.settings import StorageSettings
 
 HOW_TO_RESUME = "run the command again, and it goes on from where it stopped"
@@ -29,7 +29,7 @@ def migrate(settings: StorageSettings, as_json: bool) -> None:
     if not file.is_file():
         raise StartupError(f"{folder} has no database; give the proxy's folder with --data-dir")
     if settings.milvus_uri:
-        require_cluster("storage.milvus_uri", "pymilvus")
+        require_extra("storage.milvus_uri", "cluster", "pymilvus")
     with (
         data_folder.claim(folder) as claimed,
         closing(Postgres(settings.database_url.get_secret_value())) as target,

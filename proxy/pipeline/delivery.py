@@ -2,12 +2,12 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cache_policies.ports import Clock
 from proxy.pipeline.call import Call
 from proxy.protocols import sse
-from proxy.protocols.base import Answer
+from proxy.protocols.base import Answer, loads
 from proxy.protocols.refusals import PromptFault
 from proxy.upstreams.base import Headers, Reply
 
@@ -33,6 +33,8 @@ class CallHead(Head):
     call: Call
     """This is the request for which the answer was made."""
     cached: bool = False
+    kept_alive: bool = False
+    """The body is sent as it comes, but it is a plain reply after blank lines, and not a stream of events."""
     refusal: bytes = b""
     """This is the body of the upstream's error."""
     fault: PromptFault | None = None
@@ -70,6 +72,15 @@ async def _reissued(call: Call, head: CallHead, parts: AsyncIterator[Part], cloc
     prompt, leader, fresh_id = call.prompt, head.call.prompt, call.report.id
     if head.call is not call:
         call.report.follow(head.call.report)
+    if head.kept_alive:
+        yield replace(_head(call), streamed=True)
+        async for part in parts:
+            if isinstance(part, Answer):
+                yield call.wire.replay(prompt, part, fresh_id, clock())
+                return
+            if isinstance(part, bytes):
+                yield b"\n" if not part.strip() else sse.event(loads(part)) if prompt.stream else part
+        return
     if head.streamed and prompt.stream and prompt.wants_usage == leader.wants_usage:
         yield _head(call)
         async for part in parts:

@@ -15,6 +15,7 @@ from proxy.protocols.openings import Opening, fault_in, read_opening
 from proxy.protocols.refusals import prompt_fault
 from proxy.upstreams.base import Reply
 from proxy.upstreams.litellm import LiteLlmUpstream
+from proxy.upstreams.shapes import shape_of
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,14 @@ class Relay:
         async with AsyncExitStack() as stack:
             with timer.step("upstream"):
                 reply = await stack.enter_async_context(call.upstream.send(replace(call.outbound, body=body)))
-                plain = b"" if reply.is_stream else await _read_whole(reply)
-            if reply.is_stream:
+                shape, reply = await stack.enter_async_context(shape_of(reply, call.prompt.stream))
+                plain = b"".join([chunk async for chunk in _limited(reply)]) if shape == "plain" else b""
+            if shape == "kept alive":
+                async with aclosing(self._kept_alive(reply)) as parts:
+                    async for part in parts:
+                        yield part
+                return
+            if shape == "events":
                 frames = sse.frames(reply.body)
                 opening = Opening(None, self._judging_key(frames) if call.own_key else frames)
                 if look_for_fault:
@@ -63,11 +70,25 @@ class Relay:
         head = CallHead(reply.status, reply.headers, call=call, refusal=refusal, fault=fault)
         return [head, answer, body] if answer else [head, body]
 
+    async def _kept_alive(self, reply: Reply) -> AsyncGenerator[Part, None]:
+        """Pass the blank lines on as they come, or the client would time out. The reply itself waits for its commit."""
+        yield CallHead(reply.status, reply.headers, call=self.call, streamed=True, kept_alive=True)
+        chunks: list[bytes] = []
+        with self.call.report.timer.step("upstream"):
+            async for chunk in _limited(reply):
+                if chunks or chunk.strip():
+                    chunks.append(chunk)
+                else:
+                    yield chunk
+        _, *rest = await self._plain(reply, b"".join(chunks), look_for_fault=False)
+        for part in rest:
+            yield part
+
     async def _stream(self, frames: AsyncIterator[bytes]) -> AsyncGenerator[Part, None]:
         assembler = self.call.wire.assembler(self.call.prompt.body)
         # Clients stop reading at the finish frame, so from there on frames wait for the commit.
         held: list[bytes] = []
-        failure, size, data = None, 0, None
+        failure, stated, size, data = None, None, 0, None
         try:
             async for frame in frames:
                 held.append(frame)
@@ -80,19 +101,20 @@ class Relay:
                     return
                 if (data := sse.data_of(frame)) is not None:
                     assembler.feed(data)
+                stated = sse.bare_error(frame) or stated
                 if assembler.ended:
                     break
                 while held and not assembler.finishing:
                     yield held.pop(0)
         except RequestError as error:
             failure = error
-        if not failure and (answer := self._corrected(assembler.answer())):
+        if not (failure or stated) and (answer := self._corrected(assembler.answer())):
             await self.commit(answer)
             yield answer
         else:
-            self.call.report.broke_off = bool(failure or not assembler.finishing or _is_error(data))
-            if self.marks_early_end and not (failure or assembler.finishing):
-                failure = sse.ended_early()
+            self.call.report.broke_off = bool(failure or stated or not assembler.finishing or _is_error(data))
+            if self.marks_early_end:
+                failure = stated or failure or (None if assembler.finishing else sse.ended_early())
         # An SDK reads nothing after "[DONE]".
         for frame in held[:-1] if failure and held and sse.data_of(held[-1]) == sse.DONE else held:
             yield frame
@@ -129,13 +151,13 @@ def _is_error(data: str | None) -> bool:
     return bool(event.get("error") or event.get("type") == "error" or object_of(event.get("response")).get("error"))
 
 
-async def _read_whole(reply: Reply) -> bytes:
-    body = bytearray()
+async def _limited(reply: Reply) -> AsyncIterator[bytes]:
+    """Yield the chunks of a plain reply, which is kept whole and so has a limit."""
+    size = 0
     async for chunk in reply.body:
-        body += chunk
-        if len(body) > sse.LONGEST:
+        if (size := size + len(chunk)) > sse.LONGEST:
             raise sse.too_long()
-    return bytes(body)
+        yield chunk
 
 
 async def _drain(frames: AsyncIterator[bytes]) -> None:

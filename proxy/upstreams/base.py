@@ -47,7 +47,7 @@ class Reply:
     """The body's chunks. Reading them raises `RequestError` if the upstream breaks off."""
 
     @property
-    def is_stream(self) -> bool:
+    def declares_stream(self) -> bool:
         kinds = (value for name, value in self.headers if name.lower() == "content-type")
         return self.status == 200 and any(kind.lower().startswith("text/event-stream") for kind in kinds)
 

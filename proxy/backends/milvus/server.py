@@ -17,7 +17,7 @@ from cache_policies.ports import Position, Vector
 from proxy.backends.milvus import BATCH, INDEX, PARTITION_FIELD, partition_filter, row_of
 from proxy.backends.sql import change_log
 from proxy.backends.sql.vectors import EMBEDDER, SqlVectors, StoredVector
-from proxy.errors import StartupError, one_line, require_cluster
+from proxy.errors import StartupError, one_line, require_extra
 
 log = logging.getLogger("memoproxy")
 
@@ -192,7 +192,7 @@ class ServerIndex:
 
 def reach(uri: str) -> None:
     """Raise unless the server answers."""
-    require_cluster("storage.milvus_uri", "pymilvus")
+    require_extra("storage.milvus_uri", "cluster", "pymilvus")
     try:
         _connect(uri).close()
     except Exception as error:

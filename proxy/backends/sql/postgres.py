@@ -15,7 +15,7 @@ from proxy.backends.sql import change_log
 from proxy.backends.sql.backups import CONTENTS, Contents
 from proxy.backends.sql.connections import COMMIT, Command
 from proxy.backends.sql.database import LEASE, Database
-from proxy.errors import StartupError, one_line, require_cluster
+from proxy.errors import StartupError, one_line, require_extra
 
 APPLICATION = "memoproxy"
 MOST_COUNTED = 100_000
@@ -164,6 +164,6 @@ def _require_utf8(connection: Any) -> None:
 
 
 def _url(address: str) -> URL:
-    require_cluster("storage.database_url", "psycopg")
+    require_extra("storage.database_url", "cluster", "psycopg")
     url = make_url(address)
     return url.set(drivername="postgresql+psycopg", query={**DEFAULTS, **url.query})

@@ -158,7 +158,8 @@ class ChatCompletions(WireApi):
 
     def error(self, error: RequestError) -> Json:
         kind = "invalid_request_error" if error.status < 500 else "server_error"
-        return {"error": {"message": str(error), "type": kind, "param": error.field, "code": error.code}}
+        fields = {"message": str(error), "type": kind, "param": error.field, "code": error.code}
+        return {"error": fields | error.details}
 
 
 def _uncacheable(body: Json, tools: list[Json]) -> str | None:

@@ -146,7 +146,7 @@ class Messages(WireApi):
 
     def error(self, error: RequestError) -> Json:
         kind = ERROR_TYPES.get(error.status, "invalid_request_error" if error.status < 500 else "api_error")
-        return {"type": "error", "error": {"type": kind, "message": str(error)}}
+        return {"type": "error", "error": {"type": kind, "message": str(error)} | error.details}
 
     def error_event(self, error: RequestError) -> bytes:
         return sse.event(self.error(error), "error")
