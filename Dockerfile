@@ -1,9 +1,9 @@
 FROM python:3.11-slim-bookworm AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
-COPY requirements/run.txt requirements/cluster.txt requirements/
+COPY requirements/extras.txt requirements/
 RUN python -m venv /opt/memoproxy \
-    && /opt/memoproxy/bin/pip install --require-hashes -r requirements/run.txt -r requirements/cluster.txt
+    && /opt/memoproxy/bin/pip install --require-hashes -r requirements/extras.txt
 COPY pyproject.toml README.md LICENSE ./
 COPY cache_policies cache_policies
 COPY graph_layer graph_layer

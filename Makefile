@@ -49,10 +49,12 @@ lint: $(VENV)/.dev
 
 # After a change to the dependencies in pyproject.toml. ARGS=--upgrade moves the pins.
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+# The image and the tests have these extras.
+EXTRAS := cluster documents fitting litellm otel
 lock: $(VENV)/.dev
 	$(LOCK) $(ARGS) pyproject.toml --group build -o requirements/run.txt
-	$(LOCK) $(ARGS) --group cluster -c requirements/run.txt -o requirements/cluster.txt
-	$(LOCK) $(ARGS) --group dev -c requirements/run.txt -c requirements/cluster.txt -o requirements/dev.txt
+	$(LOCK) $(ARGS) pyproject.toml $(addprefix --extra ,$(EXTRAS)) --group build -c requirements/run.txt -o requirements/extras.txt
+	$(LOCK) $(ARGS) --group dev -c requirements/extras.txt -o requirements/dev.txt
 	$(LOCK) $(ARGS) --group clients -o requirements/clients.txt
 
 # Takes a package, its version, its published file and its licence.
@@ -74,8 +76,8 @@ $(VENV)/.run: requirements/run.txt pyproject.toml
 	$(INSTALL) --no-deps --no-build-isolation --editable .
 	@touch $@
 
-$(VENV)/.dev: $(VENV)/.run requirements/cluster.txt requirements/dev.txt
-	$(INSTALL) --require-hashes --no-compile -r requirements/cluster.txt -r requirements/dev.txt
+$(VENV)/.dev: $(VENV)/.run requirements/extras.txt requirements/dev.txt
+	$(INSTALL) --require-hashes --no-compile -r requirements/extras.txt -r requirements/dev.txt
 	@touch $@
 
 $(CLIENTS)/.venv/.installed: requirements/clients.txt

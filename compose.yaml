@@ -40,7 +40,7 @@ services:
 
   # One process, with its own etcd and a local disk. It holds nothing that the replicas cannot give it again.
   milvus:
-    # Its minor version is that of pymilvus in requirements/cluster.txt.
+    # Its minor version is that of pymilvus in requirements/extras.txt.
     image: milvusdb/milvus:v3.0.5
     restart: unless-stopped
     command: [milvus, run, standalone]

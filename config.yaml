@@ -33,6 +33,7 @@ upstream:
   neutral_headers: []
 
 # Models that go through LiteLLM's Router, in LiteLLM's own format. Any other goes to the upstream.
+# They need the extra litellm.
 model_list: []
 #  - model_name: claude
 #    litellm_params:
@@ -45,6 +46,14 @@ auth:
   # The keys that clients must use. Without any, each client's key is forwarded and is a tenant of its own.
   keys: []
   #  - {key: choose-a-long-random-key, tenant: shop, profile: faq}
+  # Verified short-lived tokens, beside those keys or in their place.
+  jwt: null
+  #  issuer: https://login.microsoftonline.com/TENANT-ID/v2.0
+  #  audience: api://my-app
+  #  keys: https://login.microsoftonline.com/TENANT-ID/discovery/v2.0/keys  # or a file
+  #  secret: null  # in place of `keys`, for tokens that your own app signs with HS256
+  #  tenant_claim: tid  # without it, all tokens open one tenant
+  #  user_claim: oid  # `sub` by default; null lets each request name its user
   # Lets the proxy listen beyond loopback without keys, if it holds no provider's key.
   passthrough: false
   # What all forwarded keys together may send to be stored, before the upstream has answered a request with them.
@@ -168,6 +177,7 @@ observability:
   max_traces:
   # An OpenTelemetry collector, such as http://127.0.0.1:4318. Needs the extra otel.
   otlp_endpoint:
-  # Dollars for a million tokens, where LiteLLM's list lacks a model or you pay another price.
+  # Dollars for a million tokens, where the list of genai-prices lacks a model or you pay another price.
   prices: {}
   #  llama3: {input: 0.2, output: 0.6}
+  #  claude: {input: 3, output: 15, cache_read: 0.3, cache_write: 3.75}

@@ -29,6 +29,7 @@ from proxy.api import (
     warming,
 )
 from proxy.api.access import ERRORS, Access, documented_keys
+from proxy.api.confinement import Owners
 from proxy.api.dependencies import provide
 from proxy.api.explaining import Explainer
 from proxy.dashboard import page
@@ -89,12 +90,12 @@ def create_app(services: Services) -> FastAPI:
     app.add_middleware(
         Gate,
         v1=services.v1,
+        sockets=services.sockets,
         mcp=serve_mcp,
         origins=Origins(services.settings),
+        identity=services.identity,
         via=services.via,
-        mode=services.mode,
-        observer=services.observer,
-        traffic=services.traffic,
+        reporter=services.reporter,
         only_probes=services.settings.server.role == "worker",
     )
     for router in ROUTERS:
@@ -126,6 +127,7 @@ def _route_dependencies(services: Services) -> list[object]:
             services.writes,
             has_model_list=bool(settings.model_list),
         ),
+        Owners(services.catalogue, services.bin.rows, services.clock),
         archive.Dependencies(
             services.memories,
             services.catalogue,

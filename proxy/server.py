@@ -20,6 +20,7 @@ from proxy.app import create_app
 from proxy.backends import data_folder
 from proxy.backends.sql.postgres import name_of
 from proxy.errors import StartupError
+from proxy.http.bodies import MOST_BYTES
 from proxy.observing import logs
 from proxy.processes import supervise
 from proxy.services import open_services
@@ -132,7 +133,8 @@ def _server(app: ASGIApp) -> uvicorn.Server:
         access_log=False,
         server_header=False,
         proxy_headers=False,
-        ws="none",
+        ws="websockets-sansio",
+        ws_max_size=MOST_BYTES,
         # Longer than clients keep an idle connection, so that it is they who close it.
         timeout_keep_alive=75,
         timeout_graceful_shutdown=GRACE,

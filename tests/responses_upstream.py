@@ -94,7 +94,7 @@ class ResponsesUpstream(ScriptedUpstream):
         self.stored = {}
 
     def _rendered(self, reply, request):
-        if (request.method, request.target) != ("POST", "/v1/responses"):
+        if request.method != "POST" or not request.target.partition("?")[0].endswith("/responses"):
             return super()._rendered(reply, request)
         reply, asked = reply(request) if callable(reply) else reply, request.body
         if isinstance(reply, Raw):

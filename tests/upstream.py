@@ -166,7 +166,7 @@ class ScriptedUpstream:
         if isinstance(reply, Raw):
             return reply
         body = completion(reply) if isinstance(reply, str) else reply
-        asked = request.body if request.target.startswith("/v1/chat") and request.raw.startswith(b"{") else {}
+        asked = request.body if "/chat/completions" in request.target and request.raw.startswith(b"{") else {}
         if asked.get("stream") is True:
             return Raw(frames_of(body, (asked.get("stream_options") or {}).get("include_usage")))
         return Raw([json.dumps(body).encode()], headers={"content-type": "application/json"})

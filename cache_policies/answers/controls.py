@@ -21,6 +21,14 @@ class CacheControls(BaseModel):
     ttl: float | None = Field(default=None, ge=0, le=1e10)
     namespace: str = Field(default="", max_length=256, pattern=r"^[^\x00]*$")
     mode: CacheMode | None = None
+    use_cache: bool | None = Field(default=None, alias="use-cache")
     threshold: float | None = Field(default=None, ge=0, le=1)
     share: Share | None = None
     regenerate_window: float | None = Field(default=None, ge=0, le=LONGEST_WINDOW)
+
+    def mode_over(self, configured: CacheMode) -> CacheMode:
+        """Return the mode that applies. `use-cache` is LiteLLM's way to opt in where the cache is off by default."""
+        mode = self.mode or configured
+        if self.use_cache is False:
+            return "off"
+        return "exact" if self.use_cache and mode == "off" and not self.mode else mode

@@ -25,7 +25,7 @@ class Rules:
     share: bool
 
     def mode_of(self, ask: Ask) -> CacheMode:
-        return ask.controls.mode or self.mode
+        return ask.controls.mode_over(self.mode)
 
     def shares(self, ask: Ask) -> bool:
         return self.share if ask.controls.share is None else ask.controls.share == "tenant"

@@ -10,8 +10,9 @@ from pydantic import TypeAdapter, ValidationError
 from cache_policies.keys import digest
 from cache_policies.ports import Clock
 from proxy.access.aliases import Aliases
+from proxy.access.tokens import Bearer, Tokens, is_token
 from proxy.errors import RequestError, invalid
-from proxy.http.headers import KEY_HEADERS, HeaderRoles
+from proxy.http.headers import KEY_HEADERS, HeaderRoles, key_in
 from proxy.http.paths import Address
 from proxy.settings import PERSONAL_USER, Settings
 from proxy.settings.controls import Name, Profile
@@ -47,6 +48,7 @@ class Identity:
         self._keys_profiles = {
             self._hash(listed.key.get_secret_value()): listed.profile for listed in settings.auth.keys
         }
+        self._tokens = Tokens(settings.auth.jwt, clock) if settings.auth.jwt else None
         self._profiles = settings.all_profiles
         self._operator = self._hash(operator_key)
         self._user_headers = ["X-Memo-User", *settings.identity.user_headers]
@@ -71,11 +73,24 @@ class Identity:
             raise RequestError(401, "invalid_api_key", message, "Authorization")
         if (hashed := self._hash(*keys)) == self._operator:
             raise RequestError(401, "invalid_api_key", "The operator's key opens /api only.", "Authorization")
+        if bearer := self._bearer(headers):
+            return bearer.tenant
+        if self._tokens and hashed not in self._tenants:
+            raise RequestError(401, "invalid_api_key", "Use one token that auth.jwt accepts.", "Authorization")
         if self._tenants and hashed not in self._tenants:
             raise RequestError(401, "invalid_api_key", "Use one of the keys in auth.keys.", "Authorization")
         if others := self._roles.credentials(headers):
             hashed = self._hash(*keys, *others)
         return self._tenants.get(hashed) or self._aliases.tenant(hashed)
+
+    async def prepare(self, headers: Mapping[str, str]) -> None:
+        """Fetch whatever is needed to verify the request's token, so that no other method has to wait."""
+        if self._tokens and (token := self._token(headers)):
+            await self._tokens.fetch_keys_for(token)
+
+    def verified_user(self, headers: Mapping[str, str]) -> str | None:
+        """Return the user that the request's token names. The request can act as no other."""
+        return bearer.user if (bearer := self._bearer(headers)) else None
 
     def key_of(self, headers: Mapping[str, str]) -> str:
         """Return a keyed hash of all the credentials that a request carries."""
@@ -115,9 +130,19 @@ class Identity:
         return self._named_user(None, headers, {})
 
     def _named_user(self, in_path: str | None, headers: Mapping[str, str], in_body: Mapping[str, object]) -> str | None:
+        if verified := self.verified_user(headers):
+            return verified
         in_headers = {name: headers.get(name.lower()) for name in self._user_headers}
         places = {"/u/{user}": in_path, **in_headers, **in_body}
         return next((_name(field, value) for field, value in places.items() if value not in (None, "")), None)
+
+    def _bearer(self, headers: Mapping[str, str]) -> Bearer | None:
+        return self._tokens.bearer(token) if self._tokens and (token := self._token(headers)) else None
+
+    def _token(self, headers: Mapping[str, str]) -> str | None:
+        """Return the request's token, if it has just one. A key in `auth.keys` is none, whatever it looks like."""
+        tokens = [key for key in _keys(headers) if is_token(key) and self._hash(key) not in self._tenants]
+        return tokens[0] if len(tokens) == 1 else None
 
     def _hash(self, *keys: str | tuple[str, str]) -> str:
         return digest(["key", *keys], self._secret)
@@ -139,8 +164,7 @@ def sign_in_link(url: str, operator_key: str, now: float) -> str:
 
 def _keys(headers: Mapping[str, str]) -> list[str]:
     """Return every key in the usual three headers, because the upstream may judge a request by any one of them."""
-    values = (headers.get(name, "").strip() for name in KEY_HEADERS)
-    return sorted({value[6:].strip() if value.lower().split(" ")[0] == "bearer" else value for value in values} - {""})
+    return sorted({key_in(headers[name]) for name in KEY_HEADERS if name in headers} - {""})
 
 
 def _name(field: str, value: object) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import urlencode
 
 from fastapi import Depends, Query, Request, Response
 from fastapi.routing import APIRoute
@@ -12,13 +13,16 @@ from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Message
 
+from graph_layer.model import Owner
 from proxy.access.credentials import Credentials
 from proxy.access.identity import Identity
+from proxy.api.confinement import Owners, confined, require_open
 from proxy.api.dependencies import dependency_of
 from proxy.errors import invalid
 from proxy.http.bodies import parse_body, read_body
 from proxy.pipeline.peers import Peers
 from proxy.pipeline.write_queue import WriteQueue
+from proxy.protocols.base import dumps
 from proxy.settings import OPENAI
 from proxy.upstreams.choice import Upstreams
 
@@ -26,6 +30,7 @@ T = TypeVar("T")
 
 # In seconds.
 LONGEST_CATCH_UP = 10
+OWNER_FIELDS = ("user_id", "space")
 
 
 @dataclass(frozen=True)
@@ -72,11 +77,15 @@ class TenantRoute(APIRoute):
                 for name in request.query_params.keys() - known:
                     if request.method == "DELETE" or "dry" in name.lower():
                         raise invalid(name, f"unknown parameter; this route has {', '.join(known) or 'none'}")
+            if user := request.state.verified_user:
+                request = await self._within_own_data(request, user)
             if request.method not in ("POST", "PUT") or not self.takes_body:
                 return await handle(request)
-            parse_body(raw := await read_body(request))
+            fields = parse_body(raw := await read_body(request))
             if self.stores:
                 charge(request, len(raw))
+            if user:
+                raw = dumps(confined(fields, self._body_fields, user, self._changes(request)))
 
             async def again() -> Message:
                 return {"type": "http.request", "body": raw}
@@ -84,6 +93,23 @@ class TenantRoute(APIRoute):
             return await handle(Request({**request.scope, "headers": [(b"content-type", b"application/json")]}, again))
 
         return checked
+
+    @property
+    def _body_fields(self) -> set[str]:
+        models: list[Any] = [parameter.field_info.annotation for parameter in self.dependant.body_params]
+        return {name for model in models for name in model.model_fields}
+
+    def _changes(self, request: Request) -> bool:
+        return require_open(f"{request.method} {self.path}")
+
+    async def _within_own_data(self, request: Request, user: str) -> Request:
+        """Return the request with its token's user in the query. Refuse it if its path leads to anyone else's data."""
+        changes, owners = self._changes(request), dependency_of(request, Owners)
+        await run_in_threadpool(owners.require_own, request.path_params, Owner(request.state.tenant, user), changes)
+        accepted, given = {parameter.name for parameter in self.dependant.query_params}, request.query_params
+        names = confined({name: given[name] for name in OWNER_FIELDS if given.get(name)}, accepted, user, changes)
+        query = urlencode([*(item for item in given.multi_items() if item[0] not in OWNER_FIELDS), *names.items()])
+        return Request({**request.scope, "query_string": query.encode()}, request.receive)
 
 
 class AnyTenantRoute(TenantRoute):
@@ -99,9 +125,10 @@ class QueryRoute(TenantRoute):
 
 
 async def admit(request: Request, needs_tenant: bool = True) -> None:
-    """Check a request's key, and put its tenant in the request's state."""
+    """Check a request's key, and put its tenant and any user that its token names in the request's state."""
     access = dependency_of(request, Access)
     request.state.tenant, request.state.judged = await access.authorise(request.state.headers, needs_tenant)
+    request.state.verified_user = access.identity.verified_user(request.state.headers)
     # So that what a client has been told is done can be listed, exported and deleted.
     await access.writes.catch_up_tenant(request.state.tenant, LONGEST_CATCH_UP)
 

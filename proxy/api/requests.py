@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, ConfigDict
 
 from cache_policies.ports import Clock
@@ -67,12 +67,14 @@ class Requests(Results[RequestLine]):
 
 
 @router.post("/feedback")
-def feedback(body: Feedback, deps: Deps, tenant: Tenant) -> Feedback:
+def feedback(body: Feedback, request: Request, deps: Deps, tenant: Tenant) -> Feedback:
     """Rate the answer to a request.
 
     After `bad`, that answer is not served for that question, until the rating is changed or taken back.
     """
     trace = _trace(deps, tenant, body.request_id, "request_id")
+    if request.state.verified_user not in (None, trace.user):
+        raise _unknown("request_id")
     deps.observer.traces.reinforce()
     deps.feedback.rate(trace, body.rating)
     return body
@@ -120,4 +122,8 @@ def _trace(deps: Dependencies, tenant: str, request_id: str, field: str) -> Trac
         time.sleep(0.1)
     if trace and deps.clock() - trace.created_at < deps.trace_ttl:
         return trace
-    raise RequestError(404, "not_found", f"{field}: there is no such request, or its trace has expired", field)
+    raise _unknown(field)
+
+
+def _unknown(field: str) -> RequestError:
+    return RequestError(404, "not_found", f"{field}: there is no such request, or its trace has expired", field)

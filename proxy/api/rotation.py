@@ -69,6 +69,8 @@ async def rotate(body: Rotation, request: Request, deps: Deps) -> Rotated:
     """Give a tenant to new credentials. Only the operator may."""
     if not deps.identity.is_operator(request.state.headers):
         raise RequestError(403, "operator_only", "Only the operator's key can move a tenant.", "Authorization")
+    if deps.auth.jwt:
+        raise invalid(None, "with auth.jwt, a token's claims name its tenant, so there is no key to rotate")
     if deps.auth.keys:
         raise invalid(None, "with auth.keys, a tenant keeps its data: change its key there, and restart")
     old = _credentials(deps, body.old_key, body.old_headers, "old_headers")

@@ -80,7 +80,7 @@ class BlobCache:
         report, tenant = order.report, order.caller.tenant
         if order.own_key and self.credentials.refused(tenant):
             lookup = BlobLookup(Bypass("key-refused"))
-        elif (order.controls.mode or self.settings.mode) == "off" or not self.store.largest:
+        elif order.controls.mode_over(self.settings.mode) == "off" or not self.store.largest:
             lookup = BlobLookup(Bypass("off"))
         elif report.degraded:
             lookup = BlobLookup(DEGRADED)

@@ -51,16 +51,19 @@ class OrderReader:
 
     def read(self, body: Body, headers: Mapping[str, str], address: Address, tenant: str, report: Report) -> Order:
         profile = self.identity.profile(address.profile, headers)
-        upstream = self.upstreams.of(model_of(body.fields), address.endpoint)
+        # A body that is not understood has no fields, and is not cached.
+        fields = without_controls(body.fields and address.with_model(body.fields))
+        upstream = self.upstreams.of(model_of(fields), address.endpoint, address.azure_root)
         if address.endpoint == ROUTE:
-            outbound = Outbound("POST", address.target, headers, body.forwarded)
+            forwarded = dumps(fields) if upstream is self.upstreams.router else body.forwarded
+            outbound = Outbound("POST", address.target, headers, forwarded)
         else:
             # It is opaque, so that a form keeps its content type. A compressed reply would not suit every later client.
             framing = {"content-length": str(len(body.forwarded)), "accept-encoding": "identity"}
             plain = {name: value for name, value in headers.items() if name != "content-encoding"} | framing
             outbound = Outbound("POST", address.target, plain, body.forwarded, opaque=True)
         return Order(
-            fields=without_controls(body.fields),
+            fields=fields,
             caller=self.identity.caller(tenant, address, headers, {name: body.fields.get(name) for name in IDENTITY}),
             controls=read_controls(headers, body.fields, self.threshold_floor, profile).cache,
             upstream=upstream,

@@ -57,7 +57,7 @@ class Target:
     def is_anonymous(self) -> bool:
         """Say whether the command acts for the tenant of the clients that send no credentials."""
         other_credentials = self.headers.keys() & KEY_HEADERS or HeaderRoles(self.settings).credentials(self.headers)
-        return not (self.key or other_credentials or self.operator or self.settings.auth.keys)
+        return not (self.key or other_credentials or self.operator or self.settings.auth.checks_clients)
 
 
 @dataclass(frozen=True)

@@ -47,8 +47,8 @@ class HeaderRoles:
         parts = "|".join(map(re.escape, shipped["not_credentials"]["parts"]))
         self._harmless_part = re.compile(rf"(?:{parts})s?(?![a-z])")
         self._neutral = _any_of(chain(*shipped["neutral"].values()))
-        # With auth.keys the listed key alone decides the tenant, so another credential only picks an upstream.
-        self._keys_name_tenants = bool(settings.auth.keys)
+        # A listed key or a verified token alone decides the tenant, so another credential only picks an upstream.
+        self._keys_name_tenants = settings.auth.checks_clients
         self.role = lru_cache(1_024)(self._role)
 
     def credentials(self, headers: Mapping[str, str]) -> list[tuple[str, str]]:
@@ -75,6 +75,12 @@ class HeaderRoles:
         if _SAYS_CREDENTIAL.search(self._harmless_part.sub("", name)):
             return "routing" if self._keys_name_tenants else "credential"
         return "neutral" if self._neutral.match(name) else "routing"
+
+
+def key_in(value: str) -> str:
+    """Return the key in the value of one of `KEY_HEADERS`."""
+    value = value.strip()
+    return value[6:].strip() if value.lower().split(" ")[0] == "bearer" else value
 
 
 def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:

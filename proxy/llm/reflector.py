@@ -37,7 +37,8 @@ class Reflector:
         self._upkeep = upkeep
         self._jobs = jobs
         self._counts = counts
-        self._needs_key = settings.forwards_client_keys and asker.upstreams.of(self._model) is asker.upstreams.direct
+        direct = asker.upstreams.direct
+        self._needs_key = direct.endpoint.wants_client_key and asker.upstreams.of(self._model) is direct
         self._keys: LRUCache[str, Mapping[str, str]] = LRUCache(MOST_KEYS)
         self._running: dict[Owner, asyncio.Task[None]] = {}
         self._elsewhere: TTLCache[Owner, bool] = TTLCache(MOST_KEYS, 8 * EVERY)

@@ -17,7 +17,7 @@ from proxy.errors import RequestError
 from proxy.http.bodies import MOST_BYTES
 from proxy.mcp.models import parse
 from proxy.mcp.tools import TOOLS, Tool, ToolContext
-from proxy.routes.gate import unexpected
+from proxy.routes.reporting import unexpected
 
 log = logging.getLogger("memoproxy")
 
@@ -62,7 +62,7 @@ class McpServer:
         # Some models send null for what they mean to leave out.
         given = {name: value for name, value in (params.arguments or {}).items() if value is not None}
         try:
-            arguments = parse(tool.arguments, given)
+            arguments = parse(tool.arguments, await self._context.within_own_data(tool, given))
             self._context.check_user(arguments)
             result = await tool.run(self._context, arguments)
         except RequestError as error:

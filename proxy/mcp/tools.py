@@ -11,8 +11,10 @@ from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
+from graph_layer.model import Owner
 from proxy.api import memories, search
 from proxy.api.access import Access, charge
+from proxy.api.confinement import Owners, confined
 from proxy.api.dependencies import dependency_of
 from proxy.api.models import Added, Edit, MemoryView, NewMessages, Search
 from proxy.api.selecting import Asker, asker_of
@@ -58,6 +60,14 @@ class ToolContext:
     @property
     def memory_routes(self) -> memories.Dependencies:
         return dependency_of(self.request, memories.Dependencies)
+
+    async def within_own_data(self, tool: "Tool", given: dict[str, Any]) -> dict[str, Any]:
+        """Return a call's arguments with the user that a verified token names, as `/api` would have them."""
+        if not (user := self.request.state.verified_user):
+            return given
+        changes, ids = tool.effect != "reads", {"memory_id": str(given["id"])} if "id" in given else {}
+        await run_in_threadpool(dependency_of(self.request, Owners).require_own, ids, Owner(self.tenant, user), changes)
+        return confined(given, set(tool.arguments.model_fields), user, changes)
 
     def check_user(self, arguments: Arguments) -> None:
         """Refuse a call that is about another user than the named one."""

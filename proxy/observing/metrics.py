@@ -51,13 +51,13 @@ class Metrics:
         if report.degraded:
             self._degraded(report.degraded).inc()
         if word.endswith("hit"):
-            self._tokens("saved").inc(sum(report.saved))
+            self._tokens("saved").inc(report.saved.total)
         elif report.injected and report.status == 200:
             self._tokens("injected").inc(report.injected)
             self._memories(report.route).inc(report.recalled)
 
     def spend(self, tokens: Tokens) -> None:
-        self._tokens("extraction").inc(sum(tokens))
+        self._tokens("extraction").inc(tokens.total)
 
     def measure(self, sizes: Mapping[str, int]) -> None:
         for kind, size in sizes.items():

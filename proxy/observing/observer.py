@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from cache_policies.ports import Clock
 from proxy.access.credentials import Credentials
-from proxy.errors import StartupError
+from proxy.errors import StartupError, missing_extra
 from proxy.observing.metrics import Metrics
 from proxy.observing.report import Asked, Report
 from proxy.observing.tallies import Tallies
@@ -77,5 +77,5 @@ def _spans(endpoint: str) -> "Spans":
     try:
         from proxy.observing.spans import Spans
     except ImportError as error:
-        raise StartupError("observability.otlp_endpoint needs the extra otel: pip install 'memoproxy[otel]'") from error
+        raise StartupError(missing_extra("observability.otlp_endpoint", "otel")) from error
     return Spans(endpoint)

@@ -1,36 +1,64 @@
-"""Gives the price of a token from LiteLLM's list, which is read as a file since the import takes seconds."""
+"""Gives the price of a token, from the settings or from the list that comes with `genai-prices`."""
 
-import json
-from functools import cache
-from importlib.metadata import distribution
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 from proxy.settings import Settings
 
-LIST = "litellm/model_prices_and_context_window_backup.json"
-FIELDS = {"input": "input_cost_per_token", "output": "output_cost_per_token"}
+Prices = dict[str, float]
+"""This has the dollars for one token of each kind that `Tokens` counts."""
+
+# A deployment may give its prices under LiteLLM's names.
+DEPLOYMENT_FIELDS = {
+    "input": "input_cost_per_token",
+    "output": "output_cost_per_token",
+    "cache_read": "cache_read_input_token_cost",
+    "cache_write": "cache_creation_input_token_cost",
+}
 
 
-def price_of(model: str, settings: Settings) -> dict[str, float] | None:
-    """Return the dollars for an `input` and an `output` token. The settings come first, and then a deployment's."""
+def price_of(model: str, settings: Settings) -> Prices | None:
+    """Return a model's prices. The settings come first, and then a deployment's."""
     if own := settings.observability.prices.get(model):
-        return {side: dollars / 1e6 for side, dollars in own.model_dump().items()}
-    given: list[Any] = []
+        return _completed({side: dollars / 1e6 for side, dollars in own.model_dump(exclude_none=True).items()})
     if deployment := next((deployment for deployment in settings.model_list if deployment.model_name == model), None):
-        given = [deployment.litellm_params, (deployment.model_extra or {}).get("model_info")]
+        for fields in (deployment.litellm_params, (deployment.model_extra or {}).get("model_info")):
+            if given := _of_deployment(fields):
+                return given
         model = deployment.litellm_params["model"]
-    given += map(_listed().get, (model, model.partition("/")[2]))
-    return next(filter(None, map(_price, given)), None)
+    provider, _, name = model.partition("/")
+    # The list finds most models' providers by their names, but not that of OpenAI's embedding models.
+    candidates = [(name, provider), (name, None)] if name else [(model, None), (model, "openai")]
+    return next(filter(None, (_listed(*candidate) for candidate in candidates)), None)
 
 
-def _price(fields: Any) -> dict[str, float] | None:
-    if not isinstance(fields, dict) or fields.get(FIELDS["input"]) is None:
+def _of_deployment(fields: Any) -> Prices | None:
+    if not isinstance(fields, dict) or fields.get(DEPLOYMENT_FIELDS["input"]) is None:
         return None
-    return {side: float(fields.get(name) or 0) for side, name in FIELDS.items()}
+    return _completed(
+        {side: float(fields[name]) for side, name in DEPLOYMENT_FIELDS.items() if fields.get(name) is not None}
+    )
 
 
-@cache
-def _listed() -> dict[str, dict[str, Any]]:
-    listed = json.loads(Path(str(distribution("litellm").locate_file(LIST))).read_bytes())
-    return {model: {name: fields.get(name) for name in FIELDS.values()} for model, fields in listed.items()}
+def _completed(given: Prices) -> Prices:
+    """Fill in what is not given. A token of the provider's prompt cache then costs as much as any other input."""
+    return {"output": 0, "cache_read": given["input"], "cache_write": given["input"]} | given
+
+
+def _listed(model: str, provider: str | None) -> Prices | None:
+    """Look a model up in the list that is installed, which is never fetched anew."""
+    # Its import takes a third of a second, which a start need not wait for.
+    from genai_prices import Usage, calc_price
+
+    one_of_each = {
+        "input": Usage(input_tokens=1),
+        "output": Usage(output_tokens=1),
+        "cache_read": Usage(input_tokens=1, cache_read_tokens=1),
+        "cache_write": Usage(input_tokens=1, cache_write_tokens=1),
+    }
+    with suppress(LookupError):
+        return {
+            side: float(calc_price(usage, model, provider_id=provider).total_price)
+            for side, usage in one_of_each.items()
+        }
+    return None

@@ -147,6 +147,7 @@ class Report:
     """The trace waits for this, so that it names what a late write has stored."""
     tokens: Tokens = field(default_factory=Tokens)
     """The answer took these when it was made."""
+    answer_model: str = ""
     answer_content: object = None
     """This is what the answer says, once it is whole."""
     real_answer: str | None = None
@@ -194,8 +195,10 @@ class Report:
     @property
     def saved(self) -> Tokens:
         """Return the tokens that a hit saved: what the request would have cost with no proxy."""
-        origin = self.origin
-        return Tokens(max(origin.tokens.input - origin.injected, 0), origin.tokens.output)
+        tokens = self.origin.tokens
+        own = max(tokens.input - self.origin.injected, 0)
+        read = min(tokens.cache_read, own)
+        return Tokens(own, tokens.output, read, min(tokens.cache_write, own - read))
 
     @property
     def answered(self) -> bool:

@@ -80,8 +80,10 @@ class Tallies:
 
 
 def _add(counts: Counter[Key], use: str, model: str, tokens: Tokens) -> None:
-    counts["tokens", use, "input", model] += tokens.input
-    counts["tokens", use, "output", model] += tokens.output
+    """Count each token once, under the price that it has."""
+    uncached = tokens._replace(input=tokens.input - tokens.cache_read - tokens.cache_write)
+    for side, count in uncached._asdict().items():
+        counts["tokens", use, side, model] += count
 
 
 def _bin(seconds: float) -> str:

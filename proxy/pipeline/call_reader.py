@@ -1,8 +1,9 @@
 """Reads a request to a wire API into a `Call`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from cache_policies.text.language import storable
 from proxy.access.identity import Identity
 from proxy.http.bodies import parse_body
 from proxy.http.paths import Address
@@ -32,12 +33,15 @@ class CallReader:
         body, profile = parse_body(raw), self.identity.profile(address.profile, headers)
         controls = read_controls(headers, body, self.settings.cache.threshold_floor, profile)
         self.planner.require(controls.memory.strategy, "memory.strategy")
-        if any(name in body for name in BODY_FIELDS):
-            body = without_controls(body)
+        routed = address.deployment and self.upstreams.of(address.deployment) is self.upstreams.router
+        if routed or any(name in body for name in BODY_FIELDS):
+            body = without_controls(address.with_model(body) if routed else body)
             raw = dumps(body)
         prompt = wire.parse(body)
+        if address.deployment:
+            prompt = replace(prompt, model=storable(address.deployment))
         caller = self.identity.caller(tenant, address, headers, prompt.identity)
-        upstream = self.upstreams.of(prompt.model, wire.route)
+        upstream = self.upstreams.of(prompt.model, wire.route, address.azure_root)
         return Call(
             wire=wire,
             prompt=prompt,

@@ -44,6 +44,7 @@ class Committer:
         if call.memory.mode != "off" or call.undecided or prepared.lookup.outcome != Bypass("off"):
             await self._write(prepared, answer)
         report.tokens, report.answer_content = answer.tokens(call.prompt.messages), answer.content
+        report.answer_model = answer.model
 
     async def _write(self, prepared: PreparedCall, answer: Answer) -> None:
         call, report = prepared.call, prepared.call.report

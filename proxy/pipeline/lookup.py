@@ -58,7 +58,7 @@ class Lookup:
         lookup = replace(self, outcome=DEGRADED, answer=None) if report.degraded else self
         report.outcome = lookup.outcome
         if isinstance(lookup.outcome, Hit) and lookup.answer:
-            report.tokens = lookup.answer.tokens(self.call.prompt.messages)
+            report.tokens, report.answer_model = lookup.answer.tokens(self.call.prompt.messages), lookup.answer.model
             if report.memory and self.call.memory.mode != "off":
                 report.memory = replace(report.memory, injected=own_basis(self.call, lookup.outcome).injected)
         return lookup

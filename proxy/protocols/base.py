@@ -26,6 +26,14 @@ class Tokens(NamedTuple):
 
     input: int = 0
     output: int = 0
+    cache_read: int = 0
+    """This many of the input's came from the provider's prompt cache. They have a price of their own."""
+    cache_write: int = 0
+    """This many of the input's went into that cache, and have another price again."""
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output
 
 
 @dataclass(frozen=True)
@@ -116,16 +124,26 @@ class Answer:
     def tokens(self, sent: Sequence[Message] = ()) -> Tokens:
         """Return the upstream's token counts. If it gave none, as a stream may not, count four characters as one."""
         usage = object_of(self.body.get("usage"))
-
-        def count(names: tuple[str, str], messages: Sequence[Message]) -> int:
-            given = usage.get(names[0]) or usage.get(names[1])
-            plausible = isinstance(given, int) and 0 < given < 2**31
-            return given if plausible and given else sum(len(message.text) for message in messages) // 4
-
+        details = object_of(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+        read, written = (_count(usage, f"cache_{use}_input_tokens") for use in ("read", "creation"))
+        # Anthropic counts its prompt cache's tokens beside `input_tokens`, and OpenAI among them.
+        given = _count(usage, "prompt_tokens") or _count(usage, "input_tokens") + (0 if details else read + written)
+        read = min(read or _count(details, "cached_tokens"), given)
         return Tokens(
-            count(("prompt_tokens", "input_tokens"), sent),
-            count(("completion_tokens", "output_tokens"), self.messages),
+            given or _estimate(sent),
+            _count(usage, "completion_tokens") or _count(usage, "output_tokens") or _estimate(self.messages),
+            read,
+            min(written or _count(details, "cache_write_tokens"), given - read),
         )
+
+
+def _count(usage: Json, name: str) -> int:
+    given = usage.get(name)
+    return given if isinstance(given, int) and 0 < given < 2**31 else 0
+
+
+def _estimate(messages: Sequence[Message]) -> int:
+    return sum(len(message.text) for message in messages) // 4
 
 
 class Assembler(Protocol):

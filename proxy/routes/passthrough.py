@@ -10,6 +10,7 @@ from proxy.errors import RequestError
 from proxy.protocols.base import Json, dumps, loads, object_of, objects_in
 from proxy.upstreams.base import Outbound, Reply, route_of, single_chunk
 from proxy.upstreams.choice import Upstreams
+from proxy.upstreams.direct import DirectUpstream
 from proxy.upstreams.endpoints import VERSION_HEADER
 
 MODELS = "/models"
@@ -22,26 +23,28 @@ def may_name_model(method: str, route: str) -> bool:
 
 
 def forward(
-    upstreams: Upstreams, credentials: Credentials, tenant: str, request: Outbound
+    upstreams: Upstreams, credentials: Credentials, tenant: str, request: Outbound, azure_root: str
 ) -> AbstractAsyncContextManager[Reply]:
     """Send a request to the default upstream, unless it asks about the models in `model_list`."""
     route, names = route_of(request.target), upstreams.router.names() if upstreams.router else []
+    upstream = upstreams.direct_for(request.target, request.headers, azure_root)
+    credentials.expect(tenant, upstream is upstreams.anthropic)
     if request.method == "GET" and route == MODELS and names:
         # The list is to be read, so it is asked for in an encoding that the proxy chooses.
-        listing = _send(upstreams, credentials, tenant, replace(request, opaque=False))
+        listing = _send(upstream, credentials, tenant, replace(request, opaque=False))
         return _with_models(listing, names, request)
     if request.method == "GET" and (name := unquote(route.removeprefix(f"{MODELS}/"))) in names:
         return _own_reply(_model(name, request))
-    return _send(upstreams, credentials, tenant, request)
+    return _send(upstream, credentials, tenant, request)
 
 
 @asynccontextmanager
-async def _send(upstreams: Upstreams, credentials: Credentials, tenant: str, request: Outbound) -> AsyncIterator[Reply]:
-    upstream = upstreams.direct_for(request.target, request.headers)
-    credentials.expect(tenant, upstream is upstreams.anthropic)
+async def _send(
+    upstream: DirectUpstream, credentials: Credentials, tenant: str, request: Outbound
+) -> AsyncIterator[Reply]:
     async with upstream.send(request) as reply:
         # Some upstreams list their models, and more, for anyone, so only a POST proves a key.
-        tells_of_key = upstreams.judges_keys(upstream) and (reply.status >= 400 or request.method == "POST")
+        tells_of_key = upstream.endpoint.forwards_keys and (reply.status >= 400 or request.method == "POST")
         yield await credentials.observe_reply(tenant, reply) if tells_of_key else reply
 
 

@@ -1,10 +1,8 @@
 """Routes `/v1`: wire APIs go to the pipeline, embeddings and media to the blob cache, and the rest pass through."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from urllib.parse import unquote
 
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
@@ -16,9 +14,9 @@ from proxy.blobs import embeddings, media
 from proxy.blobs.cache import BlobCache, BlobLookup
 from proxy.blobs.order import model_of
 from proxy.blobs.reading import Body, OrderReader, read_json, read_media
-from proxy.errors import RequestError, invalid
+from proxy.errors import invalid
 from proxy.http.bodies import is_readable, read_body, read_within_limit, require_readable, too_large
-from proxy.http.paths import Address, address_of
+from proxy.http.paths import Address, checked_address
 from proxy.pipeline.call_reader import CallReader
 from proxy.pipeline.delivery import as_it_comes
 from proxy.pipeline.peers import Peers
@@ -50,10 +48,7 @@ class V1:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         headers, report = request.state.headers, request.state.report
-        if not (address := address_of(scope)):
-            raise RequestError(404, "not_found", "There is no such route. A base URL ends in /v1.")
-        if ".." in re.split(r"[/\\;]", unquote(address.route)):
-            raise invalid("path", "should stay within /v1")
+        address = checked_address(scope)
         endpoint = address.endpoint if request.method == "POST" and is_readable(request) else ""
         tenant = self.identity.tenant(headers)
         if wire := WIRE_APIS.get(endpoint):
@@ -121,7 +116,7 @@ class V1:
 
         has_body = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
         outbound = Outbound(request.method, address.target, headers, upload() if has_body else None, opaque=True)
-        replying = passthrough.forward(self.upstreams, self.credentials, tenant, outbound)
+        replying = passthrough.forward(self.upstreams, self.credentials, tenant, outbound, address.azure_root)
         await send_response(as_it_comes(replying), send, after_upload if has_body else request.receive)
 
     async def _by_model(self, request: Request, send: Send, tenant: str, address: Address) -> None:
@@ -133,10 +128,11 @@ class V1:
             raise too_large()
         body = await asyncio.to_thread(read_media, raw, headers.get("content-type", ""))
         _require_known_model(body)
-        if (upstream := upstreams.of(model_of(body.fields), address.endpoint)) is not upstreams.router:
+        fields = address.with_model(without_controls(body.fields))
+        if (upstream := upstreams.of(model_of(fields), address.endpoint)) is not upstreams.router:
             await self._pass_through(request, send, tenant, address, chunks, taken)
             return
-        outbound = Outbound("POST", address.target, headers, dumps(without_controls(body.fields)))
+        outbound = Outbound("POST", address.target, headers, dumps(fields))
         await send_response(as_it_comes(upstream.send(outbound)), send, request.receive)
 
 

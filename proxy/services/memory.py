@@ -25,6 +25,7 @@ from proxy.backends.embedders import many_at_once
 from proxy.backends.sql.excerpts import SqlExcerpts
 from proxy.backends.sql.forgotten import SqlForgotten
 from proxy.backends.text_models import load_entities, load_ranker, load_reranker
+from proxy.errors import require_extra
 from proxy.services.stores import VECTORS_SHARE, Stores, at_exit
 from proxy.settings.controls import zone_named
 
@@ -54,6 +55,8 @@ def open_memory_parts(stack: ExitStack, stores: Stores, policy: PolicyFactory) -
     at_exit(stack, graphs.flush)
 
     classifier = Classifier(stores.embedder, settings.embedder.classifiers_dir)
+    if not classifier.is_fitted:
+        require_extra("This embedder.model has no classifiers yet. Fitting them", "fitting", "scipy")
     similarities = Similarities(stores.index, classifier)
     retriever = Retriever(similarities, load_ranker(settings), classifier, load_reranker(settings))
     options = Options(chosen.portrait, chosen.clarify, zone_named(chosen.timezone))

@@ -41,6 +41,9 @@ from proxy.pipeline.retractions import Retractions
 from proxy.pipeline.reuse import Reuse
 from proxy.pipeline.steps import StepRunner
 from proxy.pipeline.write_queue import WriteQueue
+from proxy.routes.reporting import Reporter
+from proxy.routes.sockets import Sockets
+from proxy.routes.turns import TurnRunner
 from proxy.routes.v1 import V1
 from proxy.services.memory import MemoryParts
 from proxy.services.outside import OutsideParts
@@ -55,8 +58,9 @@ class PipelineParts:
     """Holds the app for `/v1`, and those of its parts that other routes and the periodic tasks use."""
 
     v1: V1
+    sockets: Sockets
+    reporter: Reporter
     calls: CallReader
-    mode: Mode
     peers: Peers
     objections: Objections
     feedback: FeedbackHandler
@@ -154,7 +158,9 @@ def open_pipeline(
     calls = CallReader(settings, identity, upstreams, outside.planner)
     orders = OrderReader(settings.cache.threshold_floor, identity, upstreams)
     v1 = V1(identity, credentials, upstreams, peers, runner, calls, pipeline, orders, blobs)
-    return PipelineParts(v1, calls, mode, peers, objections, feedback, writes, late_retractions, blobs)
+    reporter = Reporter(mode, outside.observer, stores.traffic)
+    sockets = Sockets(identity, credentials, upstreams, peers, runner, TurnRunner(calls, pipeline, reporter))
+    return PipelineParts(v1, sockets, reporter, calls, peers, objections, feedback, writes, late_retractions, blobs)
 
 
 def _open_write_queue(stack: ExitStack, stores: Stores) -> WriteQueue:

@@ -86,6 +86,8 @@ class Price(Section):
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
+    cache_read: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)
 
 
 class ObservabilitySettings(Section):
@@ -115,7 +117,7 @@ class UpstreamSettings(Section):
         if url is None:
             return None
         parts = urlsplit(url := url.strip().rstrip("/"))
-        if parts.scheme not in ("http", "https") or not parts.hostname or not parts.path or parts.port == 0:
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("should be a base URL such as http://127.0.0.1:11434/v1")
         if parts.query or parts.fragment or parts.username:
             raise ValueError("should have no query and no credentials; a key goes in upstream.api_key")
@@ -130,10 +132,35 @@ class Key(Section):
     profile: str | None = None
 
 
+class JwtSettings(Section):
+    """Sets which signed tokens clients may use, and which of their claims name the tenant and the user."""
+
+    issuer: str = Field(min_length=1)
+    audience: Annotated[str, Field(min_length=1)] | Annotated[list[str], Field(min_length=1)]
+    keys: str | None = None
+    secret: SecretStr | None = Field(default=None, min_length=32)
+    tenant_claim: str | None = Field(default=None, min_length=1)
+    user_claim: str | None = Field(default="sub", min_length=1)
+
+    @model_validator(mode="after")
+    def _has_keys(self) -> Self:
+        if bool(self.keys) == bool(self.secret):
+            raise ValueError("needs either keys, which is the URL or the file of the issuer's public keys, or secret")
+        url = urlsplit(self.keys_url or "https://")
+        if url.scheme != "https" and not (url.scheme == "http" and is_loopback(url.hostname or "")):
+            raise ValueError("keys should be fetched by https, or anyone on the way could replace them")
+        return self
+
+    @property
+    def keys_url(self) -> str | None:
+        return self.keys if self.keys and "://" in self.keys else None
+
+
 class AuthSettings(Section):
-    """Sets which keys clients may use."""
+    """Sets which keys and tokens clients may use."""
 
     keys: list[Key] = []
+    jwt: JwtSettings | None = None
     passthrough: bool = False
     trial_mb: float = Field(default=64, ge=0)
 
@@ -143,6 +170,11 @@ class AuthSettings(Section):
         if len({entry.key for entry in keys}) < len(keys):
             raise ValueError("lists the same key twice")
         return keys
+
+    @property
+    def checks_clients(self) -> bool:
+        """Return whether the proxy itself decides who may use it, and not the upstream."""
+        return bool(self.keys or self.jwt)
 
 
 class IdentitySettings(Section):
@@ -327,11 +359,11 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _not_open_to_all(self) -> Self:
-        if self.on_loopback or self.auth.keys:
+        if self.on_loopback or self.auth.checks_clients:
             return self
         if not self.auth.passthrough:
             raise ValueError(
-                f"server.host: other machines can reach {self.server.host}, so set auth.keys, "
+                f"server.host: other machines can reach {self.server.host}, so set auth.keys or auth.jwt, "
                 "or auth.passthrough: true to forward each client's own key"
             )
         if self.upstream.api_key or self.upstream.anthropic_api_key or self.model_list:
@@ -346,7 +378,7 @@ class Settings(Section):
 
     @property
     def forwards_client_keys(self) -> bool:
-        return not (self.auth.keys or self.upstream.api_key)
+        return not (self.auth.checks_clients or self.upstream.api_key)
 
     @property
     def api_user(self) -> str | None:
@@ -356,4 +388,4 @@ class Settings(Section):
         """
         if self.memory.default_user is not None:
             return self.memory.default_user or None
-        return PERSONAL_USER if self.on_loopback and not self.auth.keys else None
+        return PERSONAL_USER if self.on_loopback and not self.auth.checks_clients else None

@@ -129,7 +129,8 @@ def read_controls(
     """Return the profile's controls, overridden by the headers (by lower-case name) and then by the body."""
     if _ALL_HEADERS.isdisjoint(headers) and body.keys().isdisjoint(BODY_FIELDS):
         return Controls(profile.cache, profile.memory)
-    cache = _directives(headers.get("cache-control", "")) | _read_section("cache", CACHE_HEADERS, headers, body)
+    cache = _read_section("cache", CACHE_HEADERS, headers, body)
+    cache = _directives(headers.get("cache-control", "")) | _in_our_names(cache)
     controls = Controls(
         _override(profile.cache, _validate(CacheControls, cache)),
         _override(profile.memory, _validate(MemoryControls, _read_section("memory", MEMORY_HEADERS, headers, body))),
@@ -170,6 +171,11 @@ def _directives(header: str) -> dict[str, _Given]:
     return given
 
 
+def _in_our_names(cache: dict[str, _Given]) -> dict[str, _Given]:
+    """Read LiteLLM's second spelling of `s-maxage`."""
+    return {"s-maxage" if name == "s-max-age" else name: control for name, control in cache.items()}
+
+
 def _read_section(
     section: str, names: Mapping[str, str], headers: Mapping[str, str], body: Mapping[str, Any]
 ) -> dict[str, _Given]:
@@ -192,7 +198,7 @@ def _validate(model: type[Model], given: Mapping[str, _Given]) -> Model:
     for key, control in given.items():
         if key not in known:
             raise invalid(control.field, f"unknown control; there are {', '.join(known)}")
-        if isinstance(control.value, bool) and known[key].annotation is not bool:
+        if isinstance(control.value, bool) and known[key].annotation not in (bool, bool | None):
             raise invalid(control.field, "should not be true or false")
     try:
         return model.model_validate({key: control.value for key, control in given.items()})

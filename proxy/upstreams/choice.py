@@ -31,14 +31,16 @@ class Upstreams:
         """Return whether the two APIs have different upstreams, so that a key for one must not go to the other."""
         return self.anthropic.endpoint.url != self.direct.endpoint.url
 
-    def of(self, model: str, route: str = "/chat/completions") -> Upstream:
+    def of(self, model: str, route: str = "/chat/completions", azure_root: str = "") -> Upstream:
         """Return LiteLLM for a model in `model_list`, and otherwise the direct upstream for this route."""
         if self.router and self.router.serves(model):
             return self.router
-        return self.direct_for(route, {})
+        return self.direct_for(route, {}, azure_root)
 
-    def direct_for(self, target: str, headers: Mapping[str, str]) -> DirectUpstream:
-        """Return the direct upstream for a request by its route and headers alone, whatever model it names."""
+    def direct_for(self, target: str, headers: Mapping[str, str], azure_root: str = "") -> DirectUpstream:
+        """Return the direct upstream for a request by its path and headers alone, whatever model it names."""
+        if azure_root:
+            return self.direct.under(azure_root)
         anthropic = VERSION_HEADER in headers or f"{route_of(target)}/".startswith("/messages/")
         return self.anthropic if anthropic else self.direct
 

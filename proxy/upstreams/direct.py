@@ -1,20 +1,19 @@
 """Calls a base URL that speaks OpenAI's API or Anthropic's, and relays the bodies byte for byte."""
 
 import asyncio
-import urllib.request
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
-from functools import cached_property
-from urllib.parse import urlsplit
+from copy import copy
 
 import aiohttp
 from yarl import URL
 
 from proxy.errors import RequestError, one_line
-from proxy.http.headers import HOP_BY_HOP, KEY_HEADERS, NOT_FORWARDED, OWN_PREFIX, HeaderRoles
+from proxy.http.headers import HOP_BY_HOP, KEY_HEADERS, NOT_FORWARDED, OWN_PREFIX, HeaderRoles, key_in
 from proxy.protocols.refusals import refuses_key
-from proxy.settings import Settings, is_loopback
+from proxy.settings import Settings
 from proxy.upstreams.base import Outbound, Reply, peek
+from proxy.upstreams.connections import SOCKS_ERRORS, ConnectionPool
 from proxy.upstreams.endpoints import VERSION, VERSION_HEADER, Endpoint, anthropic_endpoint, openai_endpoint
 
 NOT_RELAYED = {*HOP_BY_HOP, "date", "server", "alt-svc", "strict-transport-security"}
@@ -27,15 +26,19 @@ class DirectUpstream:
     def __init__(self, settings: Settings, via: str, endpoint: Endpoint | None = None) -> None:
         self.endpoint = endpoint or openai_endpoint(settings)
         self.roles = HeaderRoles(settings)
+        self.pool = ConnectionPool(self.endpoint.url, settings.upstream.timeout)
         self._settings = settings
         self._via = via
-        # The HTTP proxy is looked up once. aiohttp's `trust_env` would do it for each request, and read ~/.netrc too.
-        url = urlsplit(self.endpoint.url)
-        direct = is_loopback(url.hostname or "") or urllib.request.proxy_bypass(url.netloc)
-        self._proxy = None if direct else urllib.request.getproxies().get(url.scheme)
+        self._listed_keys = {listed.key.get_secret_value() for listed in settings.auth.keys}
 
     def for_anthropic(self) -> "DirectUpstream":
         return DirectUpstream(self._settings, self._via, anthropic_endpoint(self._settings))
+
+    def under(self, azure_root: str) -> "DirectUpstream":
+        """Return the upstream for one of Azure's paths, which shares this one's connections."""
+        upstream = copy(self)
+        upstream.endpoint = self.endpoint.under(azure_root)
+        return upstream
 
     def identity(self, model: str) -> object:
         return self.endpoint.url
@@ -43,15 +46,15 @@ class DirectUpstream:
     @asynccontextmanager
     async def send(self, request: Outbound) -> AsyncIterator[Reply]:
         with self._as_request_errors():
-            response = await self._session.request(
+            response = await self.pool.session.request(
                 request.method,
-                URL(str(URL(self.endpoint.url)) + request.target, encoded=True),
-                headers=self._headers(request),
+                URL(self.url_of(request), encoded=True),
+                headers=self.headers_of(request),
                 data=request.body,
                 allow_redirects=False,
                 auto_decompress=not request.opaque,
                 skip_auto_headers=("Accept-Encoding", "Content-Type") if request.opaque else (),
-                proxy=self._proxy,
+                proxy=self.pool.http_proxy,
             )
         async with response:
             dropped = NOT_RELAYED if request.opaque else NOT_RELAYED | FRAMING_HEADERS
@@ -77,23 +80,16 @@ class DirectUpstream:
             return False
 
     async def close(self) -> None:
-        await self._session.close()
+        await self.pool.session.close()
 
-    @cached_property
-    def _session(self) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            # Many servers drop an idle connection after 5 s, and a POST cannot safely be sent again.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
-            # A shared cookie jar would carry one tenant's cookies to the next.
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=self._settings.upstream.timeout),
-        )
+    def url_of(self, request: Outbound) -> str:
+        return str(URL(self.endpoint.url, encoded=self.endpoint.azure)) + request.target
 
-    def _headers(self, request: Outbound) -> dict[str, str]:
+    def headers_of(self, request: Outbound) -> dict[str, str]:
+        """Return the headers that go upstream with a request."""
         dropped = NOT_FORWARDED | {name.strip() for name in request.headers.get("connection", "").lower().split(",")}
-        dropped |= (set() if request.opaque else FRAMING_HEADERS) | (
-            set() if self.endpoint.forwards_keys else set(KEY_HEADERS)
-        )
+        dropped |= set() if request.opaque else FRAMING_HEADERS
+        dropped |= {name for name in KEY_HEADERS if not self._forwards(request.headers.get(name, ""))}
         headers = {
             name: value
             for name, value in request.headers.items()
@@ -105,6 +101,10 @@ class DirectUpstream:
         if self.endpoint.key:
             headers |= self.endpoint.key_headers(self.endpoint.key.get_secret_value(), request.headers)
         return headers
+
+    def _forwards(self, credential: str) -> bool:
+        """Return whether a client's credential goes upstream. One of the proxy's own keys never does."""
+        return self.endpoint.wants_client_key and key_in(credential) not in self._listed_keys
 
     async def _read(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         with self._as_request_errors():
@@ -118,6 +118,9 @@ class DirectUpstream:
             yield
         except aiohttp.ClientConnectorError as error:
             message = f"{name} cannot be reached: {one_line(error.os_error)}. Check {self.endpoint.setting}."
+            raise RequestError(502, "upstream_unreachable", message) from error
+        except SOCKS_ERRORS as error:
+            message = f"{name} cannot be reached through the SOCKS proxy: {one_line(error)}."
             raise RequestError(502, "upstream_unreachable", message) from error
         except TimeoutError as error:
             raise RequestError(504, "upstream_timeout", f"{name} did not answer in time.") from error

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 from fnmatch import fnmatchcase
 from typing import Any
 
-from proxy.errors import RequestError, StartupError, one_line
+from proxy.errors import RequestError, StartupError, one_line, require_extra
 from proxy.protocols import sse
 from proxy.protocols.base import Json, dumps, loads, object_of
 from proxy.protocols.messages.api import Messages
@@ -51,6 +51,7 @@ class LiteLlmUpstream:
     """Sends requests through a LiteLLM Router, which is built in the background at start-up."""
 
     def __init__(self, settings: Settings) -> None:
+        require_extra("model_list", "litellm", "litellm")
         self._deployments = [deployment.model_dump() for deployment in settings.model_list]
         # The client's SDK retries already.
         defaults = {"num_retries": 0, "timeout": settings.upstream.timeout}

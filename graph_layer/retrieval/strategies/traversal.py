@@ -10,6 +10,7 @@ from itertools import combinations, pairwise
 from random import Random
 
 import networkx as nx
+import numpy as np
 
 from graph_layer.index.rows import Scores, best_first, rows_of, scores_of
 from graph_layer.retrieval.links import links_from
@@ -23,6 +24,8 @@ BRANCHES = 8
 PULL = {"before": 0.4, "after": 0.5, "names": 0.8, "named_by": 0.5, "shares": 0.5}
 REVERSED = {"before": "after", "after": "before", "names": "named_by", "named_by": "names"}
 WALKS, RESTART = 200, 0.4
+# Each shrinks PageRank's error by the chance of no restart, so these leave less than a thousandth of it.
+ITERATIONS = 15
 
 Algorithm = Callable[["nx.DiGraph[int]", Scores, Scores], Iterable[tuple[Link, float]]]
 """Takes the subgraph, the anchors and every node's match, and gives links, each with a score for its target."""
@@ -88,7 +91,12 @@ def walk(subgraph: "nx.DiGraph[int]", anchors: Scores, matches: Scores) -> Itera
 def pagerank(subgraph: "nx.DiGraph[int]", anchors: Scores, matches: Scores) -> Iterable[tuple[Link, float]]:
     """Score by personalised PageRank, as in HippoRAG (arXiv 2405.14831). Only what arrives by a link counts."""
     starts = {row: score**4 for row, score in anchors.items()}
-    ranks = nx.pagerank(subgraph, alpha=1 - RESTART, personalization=starts, tol=1e-4)
+    # The subgraph is small, so a dense matrix does. NetworkX's own `pagerank` would need SciPy.
+    steps = np.asarray(nx.google_matrix(subgraph, alpha=1 - RESTART, personalization=starts))
+    shares = np.full(len(subgraph), 1 / len(subgraph))
+    for _ in range(ITERATIONS):
+        shares = shares @ steps
+    ranks = dict(zip(subgraph, shares.tolist(), strict=True))
     arrived = {row: rank - RESTART * starts.get(row, 0) / sum(starts.values()) for row, rank in ranks.items()}
     return _by_visits(subgraph, arrived, anchors, matches)
 

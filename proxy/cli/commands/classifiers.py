@@ -6,6 +6,7 @@ import click
 
 from proxy.cli import options
 from proxy.cli.base import Command
+from proxy.errors import require_extra
 
 
 @click.command("classifiers", cls=Command)
@@ -14,6 +15,7 @@ from proxy.cli.base import Command
 @click.option("--no-report", is_flag=True, help="Only fit. The report takes eleven more fits.")
 def command(ship: bool, no_report: bool, **flags: Any) -> None:
     """Fit the classifiers for the embedder, and report their precision and recall."""
+    require_extra("memoproxy classifiers", "fitting", "scipy")
     from cache_policies.text.classifiers import SHIPPED, THRESHOLDS, weights_file
     from cache_policies.text.classifiers.examples import INTENTS, NOTES, read_examples, texts_of
     from cache_policies.text.classifiers.fitting import evaluate, fit

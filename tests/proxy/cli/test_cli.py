@@ -60,7 +60,7 @@ def test_the_wheel_serves_from_any_folder_offline_and_keeps_its_data(tmp_path, u
     assert not (tmp_path / "unpickled").exists()
     log = (tmp_path / "log").read_text().splitlines()
     imported = {line.rpartition("|")[2].strip() for line in log if line.startswith("import time:")}
-    assert "gptcache" in imported and imported.isdisjoint({"litellm", "torch", "huggingface_hub"})
+    assert "gptcache" in imported and imported.isdisjoint({"litellm", "scipy", "torch", "huggingface_hub"})
     assert len([line for line in log if not line.startswith("import time:")]) == 2
 
 

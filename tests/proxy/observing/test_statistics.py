@@ -70,14 +70,36 @@ def test_percentiles_are_within_a_tenth():
     assert (latency.p50, latency.p95) == pytest.approx((100, 190), rel=0.1)
 
 
-def test_prices_come_from_litellm_and_from_deployments():
+def test_prices_come_from_the_list_and_from_deployments():
     deployments = [
         {"model_name": "fast", "litellm_params": {"model": "openai/gpt-4o-mini"}},
         {"model_name": "own", "litellm_params": {"model": "ollama/x", "input_cost_per_token": 1e-6}},
     ]
     prices = [price_of(each, Settings(model_list=deployments)) for each in ("gpt-4o-mini", "fast", "own", "nothing")]
     assert prices[0] == prices[1] and 0 < prices[0]["input"] < prices[0]["output"]
-    assert prices[2:] == [{"input": 1e-6, "output": 0}, None]
+    assert prices[2:] == [{"input": 1e-6, "output": 0, "cache_read": 1e-6, "cache_write": 1e-6}, None]
+    assert price_of("text-embedding-3-small", Settings())["input"] > 0
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"input_tokens": 10, "cache_read_input_tokens": 900, "cache_creation_input_tokens": 90, "output_tokens": 5},
+        {
+            "prompt_tokens": 1_000,
+            "prompt_tokens_details": {"cached_tokens": 900, "cache_write_tokens": 90},
+            "completion_tokens": 5,
+        },
+    ],
+)
+def test_tokens_of_the_providers_prompt_cache_are_saved_at_their_own_price(stopped, upstream, usage):
+    prices = {"m": {"input": 10, "output": 100, "cache_read": 1, "cache_write": 20}}
+    proxy = stopped.start(observability={"prices": prices})
+    upstream.will(completion("Paris.", usage=usage))
+    assert [proxy.chat("Capital of France?").cache for _ in range(2)] == ["miss", "hit"]
+    totals = proxy.api("GET", "/stats")["totals"]
+    assert totals["tokens"]["saved"] == 1_005
+    assert totals["dollars"]["saved"] == pytest.approx((10 * 10 + 900 * 1 + 90 * 20 + 5 * 100) / 1e6)
 
 
 def test_the_operator_sees_every_tenant_and_a_key_only_its_own(proxy, clock):
@@ -143,6 +165,15 @@ def test_spans_join_the_clients_trace(stopped):
     of_replica = ["embed", "exact", "catch-up", "semantic", "recall", "mark", "upstream", "commit"]
     assert [each.name for each in stages] == (of_replica if proxy.servers else own)
     assert all(request.start_time_unix_nano <= each.end_time_unix_nano <= request.end_time_unix_nano for each in stages)
+    values = {each.key: each.value.string_value or each.value.int_value for each in request.attributes}
+    assert {name.removeprefix("gen_ai."): values[name] for name in values if name.startswith("gen_ai.")} == {
+        "operation.name": "chat",
+        "provider.name": "openai",
+        "request.model": "m",
+        "response.model": "m",
+        "usage.input_tokens": 11,
+        "usage.output_tokens": 7,
+    }
     assert b"zebra" not in collector.last.raw.lower()
 
 

@@ -39,6 +39,16 @@ def test_max_age(proxy, clock, control):
     assert proxy.chat(QUESTION).text == "Reply 2."
 
 
+def test_litellms_other_controls(stopped, clock):
+    proxy, opted = stopped.start(cache={"mode": "off"}), {"use-cache": True}
+    assert [proxy.chat(QUESTION, cache=each).cache for each in (opted, {}, opted)] == ["miss", "bypass", "hit"]
+    proxy = stopped.start()
+    assert proxy.chat(REWORDED, cache=opted).cache == "semantic-hit"
+    assert proxy.chat(QUESTION, cache={"use-cache": False}).cache == "bypass"
+    clock.advance(61)
+    assert proxy.chat(QUESTION, cache={"s-max-age": 60}).detail == "max-age"
+
+
 def test_only_if_cached(proxy, upstream, control):
     options = control({"cache": {"only-if-cached": True}}, "Cache-Control", "only-if-cached")
     with pytest.raises(openai.APIStatusError) as raised:

@@ -156,7 +156,7 @@ async def _check_upstream(settings: Settings, key: str | None, headers: Mapping[
     if settings.model_list and settings.upstream.base_url == OPENAI and not settings.upstream.api_key:
         return Finding("ok", f"model_list has {counted(len(settings.model_list), 'model')}; none was called")
     upstream, url = DirectUpstream(settings, "1.1 memoproxy-doctor"), settings.upstream.base_url
-    key = key.strip() if key and key.strip().isprintable() and settings.forwards_client_keys else None
+    key = key.strip() if key and key.strip().isprintable() and upstream.endpoint.wants_client_key else None
     probe = Outbound("GET", "/models", {**({"authorization": f"Bearer {key}"} if key else {}), **headers}, None)
     try:
         async with asyncio.timeout(PROBE_SECONDS), upstream.send(probe) as reply:
@@ -167,7 +167,7 @@ async def _check_upstream(settings: Settings, key: str | None, headers: Mapping[
         await upstream.close()
     if status == 401 and settings.upstream.api_key:
         return Finding("failed", f"{url} refuses upstream.api_key", "Set one that it accepts.")
-    if status == 401 and not settings.forwards_client_keys:
+    if status == 401 and not upstream.endpoint.wants_client_key:
         return Finding("failed", f"{url} wants a key, and with auth.keys it gets no client's", "Set upstream.api_key.")
     if status == 401 and (key or headers):
         return Finding("failed", f"{url} refuses the key", "Check --key or OPENAI_API_KEY, and any --header.")
@@ -176,5 +176,5 @@ async def _check_upstream(settings: Settings, key: str | None, headers: Mapping[
     if status >= 500:
         return Finding("failed", f"{url} answers GET /models with {status}", "See its log, or try again later.")
     if status >= 300:
-        return Finding("warning", f"{url} answers GET /models with {status}", "Check that upstream.base_url is right.")
+        return Finding("warning", f"{url} answers GET /models with {status}", "Does upstream.base_url lack its /v1?")
     return Finding("ok", f"{url} answers")
