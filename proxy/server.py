@@ -131,6 +131,8 @@ def _server(app: ASGIApp) -> uvicorn.Server:
         app,
         log_config=None,
         access_log=False,
+        # It would log each WebSocket's URL, which can hold a name and a key.
+        log_level="warning",
         server_header=False,
         proxy_headers=False,
         ws="websockets-sansio",

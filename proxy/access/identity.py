@@ -71,7 +71,8 @@ class Identity:
         if any(map(_SIGN_IN.fullmatch, keys)):
             message = "A sign-in link opens /api only, and for a day. `memoproxy dashboard` prints a new one."
             raise RequestError(401, "invalid_api_key", message, "Authorization")
-        if (hashed := self._hash(*keys)) == self._operator:
+        hashed = self._hash(*keys)
+        if self._operator in ([hashed] if len(keys) == 1 else map(self._hash, keys)):
             raise RequestError(401, "invalid_api_key", "The operator's key opens /api only.", "Authorization")
         if bearer := self._bearer(headers):
             return bearer.tenant

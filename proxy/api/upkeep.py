@@ -75,7 +75,7 @@ async def consolidate(body: Owned, request: Request, deps: Deps, tenant: Tenant,
     """Do an owner's queued work and upkeep now, and return when they are done."""
     whole = owner_of(tenant, body.user_id, body.space, default)
     if deps.reflector:
-        deps.reflector.provide_credentials(tenant, request.state.headers)
+        deps.reflector.provide_credentials(tenant, request.state.verified_user, request.state.headers)
     for owner in await run_in_threadpool(deps.memories.compartments, whole):
         await _consolidate(deps, owner)
     return Consolidated()

@@ -31,7 +31,8 @@ class Asker:
         upstreams = self.upstreams
         wire: WireApi = ChatCompletions()
         body: Json = {"model": model, "messages": [{"role": "user", "content": prompt}]}
-        if VERSION_HEADER in client_headers and upstreams.are_separate and upstreams.judges_keys(upstreams.of(model)):
+        lends_key = upstreams.of(model) is upstreams.direct and upstreams.direct.endpoint.wants_client_key
+        if VERSION_HEADER in client_headers and upstreams.are_separate and lends_key:
             # The key that is lent was meant for Anthropic's upstream alone.
             wire, body = Messages(), body | {"max_tokens": LONGEST_ANSWER}
         request = Outbound("POST", wire.route, upstreams.roles.on_behalf(client_headers), dumps(body))

@@ -39,16 +39,16 @@ class Reflector:
         self._counts = counts
         direct = asker.upstreams.direct
         self._needs_key = direct.endpoint.wants_client_key and asker.upstreams.of(self._model) is direct
-        self._keys: LRUCache[str, Mapping[str, str]] = LRUCache(MOST_KEYS)
+        self._keys: LRUCache[tuple[str, str | None], Mapping[str, str]] = LRUCache(MOST_KEYS)
         self._running: dict[Owner, asyncio.Task[None]] = {}
         self._elsewhere: TTLCache[Owner, bool] = TTLCache(MOST_KEYS, 8 * EVERY)
         """Another replica has just been found at their work, so those behind them in the queue get a turn."""
         self._awaited: list[Owner] = []
         """Their work is waited for even while another replica has it."""
 
-    def provide_credentials(self, tenant: str, headers: Mapping[str, str]) -> None:
-        """Take note of a request's key, for that tenant's own work."""
-        self._keys[tenant] = self._asker.upstreams.roles.on_behalf(headers)
+    def provide_credentials(self, tenant: str, verified_user: str | None, headers: Mapping[str, str]) -> None:
+        """Take note of a request's key, for that tenant's own work. One user's token serves only that user's."""
+        self._keys[tenant, verified_user] = self._asker.upstreams.roles.on_behalf(headers)
 
     async def run(self) -> None:
         """Work until cancelled. A call that is cut off then stays queued."""
@@ -74,8 +74,12 @@ class Reflector:
         finally:
             self._awaited.remove(owner)
 
+    def _key_for(self, owner: Owner) -> Mapping[str, str] | None:
+        own = self._keys.get((owner.tenant, owner.name)) if owner.kind == "user" else None
+        return own or self._keys.get((owner.tenant, None))
+
     def _start(self, owner: Owner) -> asyncio.Task[None] | None:
-        if owner not in self._running and (owner.tenant in self._keys or not self._needs_key):
+        if owner not in self._running and (self._key_for(owner) is not None or not self._needs_key):
             self._running[owner] = asyncio.create_task(self._work(owner))
         return self._running.get(owner)
 
@@ -127,8 +131,8 @@ class Reflector:
     async def _ask(self, matter: ReflectionInput) -> str:
         try:
             async with asyncio.timeout(self._timeout):
-                tenant = matter.owner.tenant
-                return await self._asker.ask(tenant, self._model, matter.prompt, self._keys.get(tenant, {}))
+                owner = matter.owner
+                return await self._asker.ask(owner.tenant, self._model, matter.prompt, self._key_for(owner) or {})
         except Exception as error:
             log.warning("memory.llm did not answer: %s", error if isinstance(error, NoAnswerError) else describe(error))
             await self._count(matter.owner, "timeouts" if isinstance(error, TimeoutError) else "errors")

@@ -28,7 +28,10 @@ def price_of(model: str, settings: Settings) -> Prices | None:
         model = deployment.litellm_params["model"]
     provider, _, name = model.partition("/")
     # The list finds most models' providers by their names, but not that of OpenAI's embedding models.
-    candidates = [(name, provider), (name, None)] if name else [(model, None), (model, "openai")]
+    candidates = [(name, provider)] if name else [(model, None), (model, "openai")]
+    # A name with a tag, such as `deepseek-r1:8b`, is a local model's, and not that of the hosted one.
+    if not name and ":" in model and not model.startswith("ft:"):
+        return None
     return next(filter(None, (_listed(*candidate) for candidate in candidates)), None)
 
 

@@ -81,6 +81,8 @@ class Call:
     own_key: bool
     """The upstream sees the client's key, and so judges it."""
     report: Report
+    verified_user: str | None = None
+    """The request's token names this user, so it must not be used on behalf of another."""
     undecided: bool = False
     """It may yet prove to be a job or role play, so its commit must ask `Purposes` first."""
 

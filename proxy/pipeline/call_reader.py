@@ -54,4 +54,5 @@ class CallReader:
             routing=self.upstreams.routing(upstream, headers),
             own_key=self.upstreams.judges_keys(upstream),
             report=report,
+            verified_user=self.identity.verified_user(headers),
         )

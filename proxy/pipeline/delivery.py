@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from cache_policies.ports import Clock
 from proxy.pipeline.call import Call
 from proxy.protocols import sse
-from proxy.protocols.base import Answer, loads
+from proxy.protocols.base import Answer
 from proxy.protocols.refusals import PromptFault
 from proxy.upstreams.base import Headers, Reply
 
@@ -42,7 +42,9 @@ class CallHead(Head):
 
 
 Part = CallHead | Answer | bytes
-"""A call's parts are a head, and then the upstream's bytes, if any. The answer comes among them, if it is whole."""
+"""A call's parts are a head, and then the upstream's bytes, if any. The answer comes among them, if it is whole.
+
+Only the first head counts. Another follows if the reply was kept alive."""
 
 
 async def as_it_comes(replying: AbstractAsyncContextManager[Reply]) -> Response:
@@ -78,8 +80,10 @@ async def _reissued(call: Call, head: CallHead, parts: AsyncIterator[Part], cloc
             if isinstance(part, Answer):
                 yield call.wire.replay(prompt, part, fresh_id, clock())
                 return
-            if isinstance(part, bytes):
-                yield b"\n" if not part.strip() else sse.event(loads(part)) if prompt.stream else part
+            if isinstance(part, bytes) and part.strip() and prompt.stream:
+                yield call.wire.error_event(sse.bare_error(part.strip()) or sse.ended_early())
+            elif isinstance(part, bytes):
+                yield part if part.strip() else b"\n"
         return
     if head.streamed and prompt.stream and prompt.wants_usage == leader.wants_usage:
         yield _head(call)

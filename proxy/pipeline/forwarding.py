@@ -36,18 +36,14 @@ class Forwarder:
     credentials: Credentials
 
     async def forward(self, prepared: PreparedCall) -> AsyncGenerator[Part, None]:
-        attempt = _first_attempt(prepared)
-        while True:
-            relay = self._relay(attempt.prepared)
+        another: _Attempt | None = _first_attempt(prepared)
+        while attempt := another:
+            relay, another = self._relay(attempt.prepared), None
             async with aclosing(relay.send(attempt.body, look_for_fault=attempt.has_blocks)) as parts:
-                head = await anext(parts)
-                assert isinstance(head, CallHead)
-                if (another := _next_attempt(attempt, head)) is None:
-                    yield head
-                    async for part in parts:
-                        yield part
-                    return
-            attempt = another
+                async for part in parts:
+                    if isinstance(part, CallHead) and (another := _next_attempt(attempt, part)):
+                        break
+                    yield part
 
     def forward_untouched(self, prepared: PreparedCall) -> AsyncGenerator[Part, None]:
         """Send the client's own bytes once, and add nothing to the reply, not even the error for a broken stream."""

@@ -81,7 +81,7 @@ class Pipeline:
             lookup = await self._look_up_exactly(call, bypass, resample, steps)
             call = lookup.call
             if self.reflector:
-                self.reflector.provide_credentials(call.caller.tenant, call.outbound.headers)
+                self.reflector.provide_credentials(call.caller.tenant, call.verified_user, call.outbound.headers)
 
             # 3. On a miss, share the remaining steps with any identical request that is in flight.
             answer = partial(self._answer, lookup, vectors, steps)

@@ -37,7 +37,7 @@ class Relay:
                 shape, reply = await stack.enter_async_context(shape_of(reply, call.prompt.stream))
                 plain = b"".join([chunk async for chunk in _limited(reply)]) if shape == "plain" else b""
             if shape == "kept alive":
-                async with aclosing(self._kept_alive(reply)) as parts:
+                async with aclosing(self._kept_alive(reply, look_for_fault)) as parts:
                     async for part in parts:
                         yield part
                 return
@@ -70,7 +70,7 @@ class Relay:
         head = CallHead(reply.status, reply.headers, call=call, refusal=refusal, fault=fault)
         return [head, answer, body] if answer else [head, body]
 
-    async def _kept_alive(self, reply: Reply) -> AsyncGenerator[Part, None]:
+    async def _kept_alive(self, reply: Reply, look_for_fault: bool) -> AsyncGenerator[Part, None]:
         """Pass the blank lines on as they come, or the client would time out. The reply itself waits for its commit."""
         yield CallHead(reply.status, reply.headers, call=self.call, streamed=True, kept_alive=True)
         chunks: list[bytes] = []
@@ -80,8 +80,8 @@ class Relay:
                     chunks.append(chunk)
                 else:
                     yield chunk
-        _, *rest = await self._plain(reply, b"".join(chunks), look_for_fault=False)
-        for part in rest:
+        # The client gets no second head, but it can still have the request sent again without its blocks.
+        for part in await self._plain(reply, b"".join(chunks), look_for_fault):
             yield part
 
     async def _stream(self, frames: AsyncIterator[bytes]) -> AsyncGenerator[Part, None]:

@@ -67,7 +67,8 @@ class Sockets:
             if address.endpoint != Responses.route:
                 await _relay(client, socket)
                 return
-            async with Turns(self.turns, client, Lanes(socket, upstream.endpoint.url), address) as turns:
+            lanes = Lanes(socket, upstream.endpoint.url, upstream.pool.timeout)
+            async with Turns(self.turns, client, lanes, address) as turns:
                 await _relay(client, socket, turns)
 
 

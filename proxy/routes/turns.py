@@ -27,6 +27,8 @@ from proxy.upstreams.lanes import Lanes, lane_of
 
 WEBSOCKET = Bypass("websocket")
 MOST_WAITING = 64
+# A message waits at most so many seconds for an earlier turn to be sent.
+LONGEST_HOLD = 10
 _WIRE = Responses()
 
 
@@ -64,6 +66,8 @@ class Turns:
     async def take_from_client(self, message: str | bytes) -> bool:
         """Start a turn if the message asks for one, and return whether it did."""
         if (event := object_of(loads(message))).get("type") != "response.create":
+            await self._until_turns_are_sent()
+            self.lanes.note_other_message()
             return False
         if len(self._tasks) >= MOST_WAITING:
             await self._refuse(RequestError(429, "too_many_turns", f"{MOST_WAITING} turns are waiting already."), event)
@@ -78,6 +82,15 @@ class Turns:
         """Let the turns deliver what they have, after the upstream has closed its socket."""
         self.lanes.close()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _until_turns_are_sent(self) -> None:
+        """Wait for the first turn of each lane to go upstream, so that the client's next message cannot overtake it."""
+        for lane, task in {lane: task for task, lane in reversed(self._tasks.items())}.items():
+            sent = asyncio.create_task(self.lanes.until_sent(lane))
+            try:
+                await asyncio.wait([task, sent], timeout=LONGEST_HOLD, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                sent.cancel()
 
     async def _turn(self, event: Json, raw: bytes, earlier: list[asyncio.Task[None]]) -> None:
         if earlier:
@@ -107,6 +120,9 @@ class Turns:
         controls = call.controls
         if not call.dialogue.owner.compartment.project and (project := self._projects.get(call.prompt.follows or "")):
             controls = replace(controls, memory=controls.memory.model_copy(update={"project": project}))
+        if call.memory.writes and self.lanes.is_muddled(lane_of(call.prompt.body)):
+            mode = "read-only" if call.memory.reads else "off"
+            call = replace(call, memory=replace(call.memory, mode=mode, automatic=False))
         return replace(call, upstream=self.lanes, bypass=WEBSOCKET, controls=controls)
 
     async def _deliver(self, parts: Response, call: Call, asked: Json) -> None:

@@ -72,4 +72,6 @@ def anthropic_endpoint(settings: Settings) -> Endpoint:
 
 def _endpoint(settings: Settings, url: str, setting: str, key: SecretStr | None) -> Endpoint:
     auth = settings.auth
-    return Endpoint(url, setting, key, not (auth.checks_clients or key), forwards_tokens=bool(auth.jwt and not key))
+    # A token opens its user's memory, so it goes only to a server that the operator has named.
+    forwards_tokens = bool(auth.jwt) and not key and url not in (OPENAI, ANTHROPIC)
+    return Endpoint(url, setting, key, not (auth.checks_clients or key), forwards_tokens=forwards_tokens)

@@ -10,7 +10,7 @@ import click
 from proxy.cli import options
 from proxy.cli.base import Command
 from proxy.cli.output import print_json, replacing
-from proxy.errors import StartupError, one_line
+from proxy.errors import StartupError, missing_extra, one_line
 
 
 @click.command("simulate", cls=Command)
@@ -38,7 +38,7 @@ def command(
     if capacity < 1:
         raise StartupError("--capacity should be at least 1")
     if plot and not find_spec("matplotlib"):
-        raise StartupError("--plot needs matplotlib, which the extra `plot` installs")
+        raise StartupError(missing_extra("--plot", "plot"))
     trace = [key for line in read_text(file, encoding).splitlines() if (key := line.strip())]
     if not trace:
         raise StartupError(f"{file} has no keys")

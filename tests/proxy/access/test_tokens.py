@@ -8,10 +8,13 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from pydantic import ValidationError
 
+from graph_layer.model import Owner
+from graph_layer.store import REFLECT
 from proxy.api.confinement import CHANGING, READING
 from proxy.app import ROUTERS
 from proxy.settings import Settings
-from tests.harness import user
+from proxy.upstreams.endpoints import anthropic_endpoint, openai_endpoint
+from tests.harness import eventually, user
 from tests.upstream import failure
 
 KEY, OTHER_KEY = (rsa.generate_private_key(65_537, 2_048) for _ in range(2))
@@ -125,6 +128,26 @@ def test_only_a_token_goes_upstream_and_only_if_the_proxy_has_no_key(start, toke
     assert "Capital of Peru?" in proxy.memories(user_id="ada").values()
     start(upstream={"api_key": "own"}).chat("Hi there", key=token())
     assert upstream.last.headers["authorization"] == "Bearer own"
+
+
+def test_a_token_goes_to_no_default_host_and_never_with_the_operators_key(start, token, upstream):
+    proxy = start()
+    settings = Settings(auth=proxy.services.settings.auth)
+    assert not any(endpoint(settings).wants_client_key for endpoint in (openai_endpoint, anthropic_endpoint))
+    assert proxy.http.get("/v1/files", headers=proxy.as_operator | {"api-key": token()}).status_code == 401
+
+
+def test_the_proxy_reads_a_users_words_only_with_that_users_token(start, token, upstream):
+    proxy, ada, bob = (
+        start(keys=[{"key": "key", "tenant": "other"}], memory={"llm": "small"}),
+        token(),
+        token(sub="bob"),
+    )
+    with proxy.services.upkeep.store.jobs.lease(REFLECT, [Owner("jwt:acme", "ada")]):
+        proxy.chat("My cat is called Miso.", key=ada)
+        proxy.chat("Capital of Peru?", key=bob)
+    eventually(lambda: any(request.body["model"] == "small" for request in upstream.requests))
+    assert {each.headers["authorization"] for each in upstream.requests if b"Miso" in each.raw} == {f"Bearer {ada}"}
 
 
 def test_a_users_token_reaches_only_that_users_data(start, token):

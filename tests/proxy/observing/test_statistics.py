@@ -78,6 +78,7 @@ def test_prices_come_from_the_list_and_from_deployments():
     prices = [price_of(each, Settings(model_list=deployments)) for each in ("gpt-4o-mini", "fast", "own", "nothing")]
     assert prices[0] == prices[1] and 0 < prices[0]["input"] < prices[0]["output"]
     assert prices[2:] == [{"input": 1e-6, "output": 0, "cache_read": 1e-6, "cache_write": 1e-6}, None]
+    assert price_of("deepseek-r1:8b", Settings()) is price_of("ollama_chat/deepseek-r1", Settings()) is None
     assert price_of("text-embedding-3-small", Settings())["input"] > 0
 
 

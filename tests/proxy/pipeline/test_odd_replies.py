@@ -32,6 +32,16 @@ def test_blank_lines_reach_the_client_while_the_model_works(proxy, upstream):
     assert proxy.chat(TOLD).cache == "hit" and len(upstream.requests) == 1
 
 
+def test_a_block_that_is_refused_after_blank_lines_is_taken_out(proxy, upstream):
+    proxy.remember(TOLD)
+    refusal = json.dumps({"error": {"code": "context_length_exceeded"}}).encode()
+    upstream.will(Raw([b"\n", done := threading.Event(), refusal], headers=JSON))
+    with post(proxy, messages=[user("What is my cat called?")]) as response:
+        done.set()
+        assert json.loads(response.read())["choices"]
+    assert ["Miso" in request.prompt for request in upstream.requests] == [True, False]
+
+
 def test_a_quick_reply_that_starts_with_a_blank_line_is_sent_whole(proxy, upstream, monkeypatch):
     monkeypatch.setattr("proxy.upstreams.shapes.PATIENCE", 60)
     upstream.will(Raw([b"\n", json.dumps(completion("Noted.")).encode()], headers=JSON))

@@ -98,6 +98,47 @@ def test_an_error_ends_one_turn_and_a_refused_block_is_taken_out(proxy, upstream
     assert ["Miso" in request.body["input"] for request in upstream.requests[1:]] == [True, False]
 
 
+ERROR = {"type": "error", "status": 400, "error": {"type": "invalid_request_error", "code": "bad"}}
+
+
+def answer(text):
+    return events_of({"id": text, "status": "completed", "output": [{"id": "msg"} | message(text)]})
+
+
+def test_the_response_that_follows_steering_is_no_answer_to_the_next_turn(proxy, upstream, monkeypatch):
+    monkeypatch.setattr("proxy.routes.turns.LONGEST_HOLD", 0.3)
+    *opening, end = answer("First.")
+    upstream.will([*opening, {"type": "response.steer.accepted"}, end], answer("Steered."), "Second.")
+    with proxy.sdk.responses.connect() as connection:
+        turn(connection, "I keep bees.")
+        connection.send({"type": "response.create", "model": "m", "input": "I row on Sundays."})
+        connection.send({"type": "wake the upstream"})
+        assert [until_end(connection)[-1].response.output_text for _ in range(2)] == ["Steered.", "Second."]
+    assert list(proxy.memories().values()) == ["I keep bees.", "First.", "I row on Sundays.", "Second."]
+
+
+def test_after_an_error_that_may_be_another_messages_no_answer_is_recorded(proxy, upstream):
+    upstream.will([], [ERROR], [*answer("For Ada."), *answer("For Bob.")])
+    with proxy.sdk.with_options(base_url=f"{proxy.url}/v1").responses.connect() as connection:
+        connection.send({"type": "response.cancel"})
+        turn(connection, "I keep bees.", user="ada")
+        turn(connection, "I row on Sundays.", user="bob")
+        assert until_end(connection)[-1].response.output_text == "For Bob."
+    assert not proxy.memories(user_id="bob")
+
+
+def test_a_late_failure_does_not_end_the_next_turn_and_no_message_overtakes_a_turn(proxy, upstream):
+    upstream.will([ERROR], [{"type": "response.failed", "response": {"id": "old"}}, *answer("Noted.")], [])
+    with proxy.sdk.responses.connect() as connection:
+        turn(connection, "I keep bees.")
+        connection.send({"type": "response.create", "model": "m", "input": "I keep bees."})
+        connection.send({"type": "response.cancel"})
+        until_end(connection)
+        eventually(lambda: len(upstream.requests) == 3)
+    assert upstream.last.body["type"] == "response.cancel"
+    assert list(proxy.memories().values()) == ["I keep bees.", "Noted."]
+
+
 def test_an_upstream_that_closes_midway_gives_an_error_and_its_close_code(proxy, upstream):
     upstream.will(response("Cut short.", edit=lambda events: [*events[:5], 1011]))
     with raw(proxy, "/me/v1/responses") as socket:
