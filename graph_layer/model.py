@@ -27,6 +27,8 @@ DAY = 86_400
 LONGEST_LABEL = 512
 ENTITY, TOPIC, CONVERSATION = "entity:", "topic:", "conversation:"
 SPEAKERS = ("user", "assistant")
+# This is the role of a message that an app has added to the user's, such as a file or a skill.
+ENCLOSURE = "enclosure"
 DERIVED = ("fact", "summary")
 # This takes a deleted memory's place among the ids noted for a history that the provider holds.
 DELETED = "deleted"

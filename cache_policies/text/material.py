@@ -26,6 +26,7 @@ _APP_TAG = re.compile(
 )
 # The header quotes the tool's argument, which may be a whole script.
 RESULT_HEADER = re.compile(r"\s*+\[(?P<tool>\w++)(?: for '.*?'|[^\n]{0,2000}?)\] Result:", re.DOTALL)
+_ELEMENT = re.compile(r"\s*+<(?P<tag>[A-Za-z][\w-]{2,40})(?: [^<>\n]{0,300})?>")
 _HEADING = re.compile(r"\s*+(?:#[^\n]{0,300}+)?\s*+")
 
 
@@ -68,6 +69,15 @@ def wrapper_of(text: str) -> Literal["own words", "context", ""]:
     if any(_is_own(name) for name, *_ in blocks):
         return "own words"
     return "context" if blocks or _retrieved(text) else ""
+
+
+def is_enclosure(text: str) -> bool:
+    """Tell whether a text is wholly within one pair of tags, other than those that mark the user's own words."""
+    if not (opening := _ELEMENT.match(text)):
+        return False
+    tag = opening["tag"]
+    is_question = _is_own(tag) or COMMON.pattern("question_label").fullmatch(fold(tag))
+    return not is_question and text.rstrip().endswith(f"</{tag}>")
 
 
 def without_app_blocks(text: str) -> str:

@@ -9,7 +9,7 @@ from cache_policies.ports import Vector
 from cache_policies.recent import recent
 from graph_layer.editing.gist import Reply, wide_gist
 from graph_layer.index.word_index import terms
-from graph_layer.model import SPEAKERS, Block, Claim, Dialogue, Message
+from graph_layer.model import ENCLOSURE, SPEAKERS, Block, Claim, Dialogue, Message
 from graph_layer.recall.block_keys import block_keys_by_position
 from graph_layer.recall.reader import MemoryState, Recall
 from graph_layer.recording.texts import own_words, remembered_reply
@@ -91,7 +91,8 @@ def conversation_of(dialogue: Dialogue, answer: Message, held: Block | None = No
 def unanswered_positions(dialogue: Dialogue) -> list[int]:
     """Return the positions of the last run of user messages, if at most the start of a reply follows it."""
     roles = [message.role for message in dialogue.messages]
-    turns = (position for position in reversed(range(len(roles))) if roles[position] not in ("system", "developer"))
+    aside = ("system", "developer", ENCLOSURE)
+    turns = (position for position in reversed(range(len(roles))) if roles[position] not in aside)
     latest = [position for position in islice(turns, 1) if roles[position] != "assistant"]
     run = takewhile(lambda position: roles[position] == "user", chain(latest, turns))
     return list(islice(run, MOST_UNANSWERED))[::-1]

@@ -7,8 +7,8 @@ from itertools import pairwise, takewhile
 
 from cache_policies.recent import recent
 from cache_policies.text.language import COMMON, fold
-from cache_policies.text.material import READ, RESULT_HEADER, ends_of, without_app_blocks, without_context
-from graph_layer.model import Message
+from cache_policies.text.material import READ, RESULT_HEADER, ends_of, is_enclosure, without_app_blocks, without_context
+from graph_layer.model import ENCLOSURE, Message
 from proxy.protocols.base import INSTRUCTING, Kind
 from proxy.protocols.wrappers import typed_after_action
 
@@ -38,10 +38,11 @@ _JOB_MARKS = [
 ]
 
 
-def mark_tool_results(messages: Sequence[Message], parts_at: Callable[[int], Sequence[str]]) -> tuple[Message, ...]:
+def mark_roles(messages: Sequence[Message], parts_at: Callable[[int], Sequence[str]]) -> tuple[Message, ...]:
     """Give the role `tool` to each user message that is the result of an action that the model wrote as text.
 
     One in which a person has typed something too stays theirs. `parts_at` gives a message's text parts by its index.
+    A message that is all in tags, and comes straight after the same user's, gets the role `ENCLOSURE`.
     """
     marked = list(messages)
     for index, (before, message) in enumerate(pairwise(messages), 1):
@@ -49,12 +50,15 @@ def mark_tool_results(messages: Sequence[Message], parts_at: Callable[[int], Seq
         answers = follows and (_RESULT.match(message.text) or RESULT_HEADER.match(message.text))
         if answers and _ACTION.search(before.text[-READ:]) and not typed_after_action(message.text, parts_at(index)):
             marked[index] = replace(message, role="tool")
+        elif message.role == before.role == "user" and message.name == before.name and is_enclosure(message.text):
+            marked[index] = replace(message, role=ENCLOSURE)
     return tuple(marked)
 
 
 def find_question(messages: Sequence[Message]) -> int | None:
-    """Return the index of the last message, instructions aside, if it is a user's."""
-    last = next((index for index in reversed(range(len(messages))) if messages[index].role not in INSTRUCTING), None)
+    """Return the index of the last message, instructions and enclosures aside, if it is a user's."""
+    aside = (*INSTRUCTING, ENCLOSURE)
+    last = next((index for index in reversed(range(len(messages))) if messages[index].role not in aside), None)
     return last if last is not None and messages[last].role == "user" else None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cache_policies.keys import digest
 from cache_policies.recent import recent
-from graph_layer.model import LONGEST_LABEL, Compartment, Message
+from graph_layer.model import ENCLOSURE, LONGEST_LABEL, Compartment, Message
 from proxy.protocols.base import INSTRUCTING
 
 _PATH = r"(?P<path>(?:[/~]|[A-Za-z]:[\\/]|\\\\)[^\r\n]{0,4096}?)"
@@ -23,7 +23,8 @@ _IN_TAGS = {
 def working_directory(messages: Sequence[Message]) -> str | None:
     """Return the directory that the system prompt states, or else the one in the agent's latest tags."""
     instructed = (_instructed(message.text) for message in messages if message.role in INSTRUCTING)
-    tagged = (_tagged(message.text) for message in reversed(messages) if message.role in ("user", *INSTRUCTING))
+    roles = ("user", ENCLOSURE, *INSTRUCTING)
+    tagged = (_tagged(message.text) for message in reversed(messages) if message.role in roles)
     return next(filter(None, instructed), None) or next(filter(None, tagged), None)
 
 

@@ -38,6 +38,8 @@ BODY_FIELDS = ("cache", "memory")
 _ALL_HEADERS = {name.lower() for name in ("Cache-Control", *CACHE_HEADERS.values(), *MEMORY_HEADERS.values())}
 # Spaces are limited because each one is searched on the request's path.
 MOST_SPACES = 16
+# Open WebUI starts a chat's id with one of these if the user has asked that the chat not be kept.
+TEMPORARY_CHAT_IDS = ("temporary:", "local:")
 
 
 def _strategy(name: str) -> str:
@@ -127,6 +129,8 @@ def read_controls(
     headers: Mapping[str, str], body: Mapping[str, Any], threshold_floor: float, profile: Profile
 ) -> Controls:
     """Return the profile's controls, overridden by the headers (by lower-case name) and then by the body."""
+    if headers.get("x-openwebui-chat-id", "").startswith(TEMPORARY_CHAT_IDS):
+        profile = _keeping_nothing(profile)
     if _ALL_HEADERS.isdisjoint(headers) and body.keys().isdisjoint(BODY_FIELDS):
         return Controls(profile.cache, profile.memory)
     cache = _read_section("cache", CACHE_HEADERS, headers, body)
@@ -142,6 +146,14 @@ def read_controls(
 
 def without_controls(body: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in body.items() if name not in BODY_FIELDS}
+
+
+def _keeping_nothing(profile: Profile) -> Profile:
+    """Return a profile like this one, but with no memory and with no answer stored."""
+    return Profile(
+        cache=profile.cache.model_copy(update={"no_store": True}),
+        memory=profile.memory.model_copy(update={"mode": "off"}),
+    )
 
 
 def _override(base: Model, given: Model) -> Model:

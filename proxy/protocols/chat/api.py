@@ -23,7 +23,7 @@ from proxy.protocols.base import (
 from proxy.protocols.chat import stream
 from proxy.protocols.chat.reasoning import has_reasoning, without_reasoning
 from proxy.protocols.hosted_tools import asks_for_search, has_acted, has_failed, may_act, shows_search
-from proxy.protocols.kinds import find_question, kind_of, mark_tool_results
+from proxy.protocols.kinds import find_question, kind_of, mark_roles
 from proxy.protocols.parts import attachment, ended_well, is_text, scope_of_fields, scope_of_messages, temperature_of
 
 # These fields may name the user, in order of preference.
@@ -68,7 +68,7 @@ class ChatCompletions(WireApi):
             and type(body.get("stream")) in (bool, type(None))
         )
         read = [*map(_message, raw_messages)] if understood else []
-        messages = mark_tool_results(read, lambda index: _texts(raw_messages[index]))
+        messages = mark_roles(read, lambda index: _texts(raw_messages[index]))
         position, context = find_question(messages), scope_of_fields(body, OUTSIDE_SCOPE)
         if understood:
             del context["messages"]

@@ -21,7 +21,7 @@ from proxy.protocols.base import (
 )
 from proxy.protocols.chat.reasoning import has_reasoning
 from proxy.protocols.hosted_tools import asks_for_search, has_failed, may_act, shows_search
-from proxy.protocols.kinds import find_question, has_job_marks, kind_of, mark_tool_results
+from proxy.protocols.kinds import find_question, has_job_marks, kind_of, mark_roles
 from proxy.protocols.messages import stream, thinking
 from proxy.protocols.messages.content import (
     CACHE_CONTROL,
@@ -63,7 +63,7 @@ class Messages(WireApi):
             raise invalid("messages", "should be a list")
         understood = _understood(body)
         raw_messages = [*_system(body), *body["messages"]] if understood else []
-        messages = mark_tool_results([*map(message_of, raw_messages)], lambda at: texts_of(raw_messages[at]["content"]))
+        messages = mark_roles([*map(message_of, raw_messages)], lambda at: texts_of(raw_messages[at]["content"]))
         position = find_question(messages)
         context = scope_of_fields(body, OUTSIDE_SCOPE | ({"messages", "system"} if understood else set()))
         if "tools" in context:

@@ -26,7 +26,7 @@ from proxy.protocols.base import (
 from proxy.protocols.chat.api import IDENTITY, OUTSIDE_SCOPE, ChatCompletions
 from proxy.protocols.chat.reasoning import has_reasoning
 from proxy.protocols.hosted_tools import asks_for_search, has_acted, shows_search
-from proxy.protocols.kinds import find_question, kind_of, mark_tool_results
+from proxy.protocols.kinds import find_question, kind_of, mark_roles
 from proxy.protocols.parts import scope_of_fields, scope_of_messages, temperature_of
 from proxy.protocols.responses.items import (
     Turn,
@@ -39,6 +39,7 @@ from proxy.protocols.responses.items import (
     turns_of,
     type_of,
     well_formed,
+    without_client_id,
 )
 from proxy.protocols.responses.replay import streamed
 from proxy.protocols.responses.stream import ResponsesAssembler
@@ -65,12 +66,12 @@ class Responses(WireApi):
             raise invalid("input", "should be a string or a list")
         items, turns = _items(body), _turns(body)
         read = [_message(body, items, turn) for turn in turns]
-        messages = mark_tool_results(read, lambda at: texts_of(items[turns[at].indices[0]]["content"]))
+        messages = mark_roles(read, lambda at: texts_of(items[turns[at].indices[0]]["content"]))
         position, context = find_question(messages), scope_of_fields(body, OUTSIDE_SCOPE)
         index = None if position is None else turns[position].indices[0]
         if turns:
             del context["input"]
-            context |= scope_of_messages(items, index, is_text)
+            context |= scope_of_messages([*map(without_client_id, items)], index, is_text)
         # The provider cannot resolve the ids of a response that it did not store.
         context["store"] = True if body.get("store") is None else body["store"]
         return Prompt(

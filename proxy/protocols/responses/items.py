@@ -53,6 +53,16 @@ def well_formed(item: Any) -> bool:
     return isinstance(item.get("role"), str) and (in_parts or isinstance(content, str))
 
 
+def without_client_id(item: Json) -> Json:
+    """Return an item without the id that the client gave it, which Codex draws afresh in each run.
+
+    The model's items keep theirs, because the provider may look up what it holds under them.
+    """
+    if "id" not in item or _role(item) == "assistant":
+        return item
+    return {name: value for name, value in item.items() if name != "id"}
+
+
 def turns_of(items: Sequence[Json]) -> list[Turn] | None:
     """Group the items into turns, or return `None` if one of them is of no known type."""
     hosted = {str(item["call_id"]) for item in items if item.get("call_id") and is_hosted(item)}

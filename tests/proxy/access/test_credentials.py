@@ -130,3 +130,9 @@ def test_a_refusal_with_status_200_is_a_refusal(proxy, upstream, stream):
         upstream.will(Raw([frame(error)]) if stream else error)
         proxy.http.post("/v1/chat/completions", json={"model": "m", "messages": [user("Why?")], "stream": stream})
         assert api_status(proxy) == 401
+
+
+def test_a_header_that_names_a_kind_of_credential_is_not_one(proxy):
+    proxy.chat("My cat is called Miso.", headers={"X-OpenWebUI-Auth-Type": "jwt", "X-Token-Type": "bearer"})
+    assert "My cat is called Miso." in proxy.memories().values()
+    assert [proxy.chat("Hi", headers={"X-OpenWebUI-Auth-Type": kind}).cache for kind in ("jwt", "api_key")][1] == "hit"

@@ -174,3 +174,12 @@ def test_what_is_not_understood_is_forwarded_for_the_upstream_to_judge(proxy, up
         response = proxy.http.post("/v1/chat/completions", json={"messages": messages})
         assert (response.status_code, response.headers["X-Memo-Cache"]) == (200, "bypass")
         assert upstream.last.body == {"messages": messages}
+
+
+def test_a_temporary_chat_leaves_nothing_behind(proxy, upstream):
+    proxy.remember("My cat is called Miso.")
+    for text in ("I play the oboe.", "What is my cat called?"):
+        proxy.chat(text, headers={"X-OpenWebUI-Chat-Id": "temporary:abc"})
+    assert "Miso" not in upstream.last.prompt and "oboe" not in str(proxy.memories()) and proxy.entries() == []
+    proxy.chat("I play the oboe.", headers={"X-OpenWebUI-Chat-Id": "abc"})
+    assert "oboe" in str(proxy.memories())
