@@ -4,12 +4,13 @@ BIN := $(VENV)/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 INSTALL := $(BIN)/python $(PIP_INSTALL)
 CLIENTS := tests/clients
+TUNING := tests/tuning
 PEERS ?= .peers
 
 # Or each test worker would compile the same files again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test test-slow test-cluster test-clients test-browser peers lint lock vendor clean
+.PHONY: run demo test test-slow test-cluster test-clients test-browser test-tune peers lint lock vendor clean
 
 run: $(VENV)/.run  ## Start the proxy. Pass flags as ARGS="--upstream http://127.0.0.1:11434/v1".
 	$(BIN)/memoproxy serve --config config.yaml $(ARGS)
@@ -41,6 +42,9 @@ peers:  ## Install the gateways that bench/speed compares with. Needs Node and n
 test-browser: $(VENV)/.dev  ## Needs Chromium on PATH, or its path in CHROMIUM.
 	$(BIN)/pytest --numprocesses 2 tests/browser $(ARGS)
 
+test-tune: $(TUNING)/.venv/.installed  ## Installs PyTorch, in an environment of its own.
+	$(TUNING)/.venv/bin/python -m pytest $(TUNING) $(ARGS)
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -67,7 +71,7 @@ vendor:  ## Fetch the dashboard's two libraries again. Needs npm.
 
 clean:
 	rm -rf $(VENV) dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
-	rm -rf $(CLIENTS)/.venv $(CLIENTS)/node_modules
+	rm -rf $(CLIENTS)/.venv $(CLIENTS)/node_modules $(TUNING)/.venv
 
 $(VENV)/.run: requirements/run.txt pyproject.toml
 	@echo "Installing the dependencies into $(VENV). This takes a minute or two, once."
@@ -83,6 +87,14 @@ $(VENV)/.dev: $(VENV)/.run requirements/extras.txt requirements/dev.txt
 $(CLIENTS)/.venv/.installed: requirements/clients.txt
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python $(PIP_INSTALL) --require-hashes --no-compile -r $<
+	@touch $@
+
+# It sees the packages of $(VENV), and adds only the extra tune.
+SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+$(TUNING)/.venv/.installed: requirements/tune.txt | $(VENV)/.dev
+	$(BIN)/python -m venv --clear $(@D)
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" > "$$($(@D)/bin/python $(SITE_PACKAGES))/project.pth"
+	$(@D)/bin/python $(PIP_INSTALL) --no-compile -r $<
 	@touch $@
 
 $(CLIENTS)/node_modules/.installed: $(CLIENTS)/package.json $(CLIENTS)/package-lock.json

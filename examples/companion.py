@@ -2,6 +2,13 @@
 
 It starts a proxy of its own, on a clock that it sets. What the user comes back to stays, and the rest fades.
 With no arguments, a stand-in for the LLM reads out what it was reminded of.
+
+SiliconFriend is also tuned for an empathetic manner. companion_dialogues.jsonl has thirty model-written dialogues for
+that, of which six show how to use what is recalled. With the extra `tune`:
+
+    memoproxy tune --model HuggingFaceTB/SmolLM2-135M-Instruct --dialogues examples/companion_dialogues.jsonl \\
+        --output friend
+    python examples/companion.py --adapter friend
 """
 
 import argparse
@@ -11,6 +18,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
@@ -29,6 +37,7 @@ DAYS = {
     1: ["The bus driver was whistling an opera tune.", "What is my cat called?"],
     4: ["Is Miso a good name for a cat?"],
     8: ["I moved to Porto because of a new job.", "How do I settle my cat in?"],
+    12: ["I miss my old friends tonight."],
     16: ["Why did I move to Porto?", "Which toy would my cat like?"],
     30: ["What is my cat called?", "Where do I live?", "Suggest a snack."],
 }
@@ -64,16 +73,34 @@ def stand_in() -> FastAPI:
     @app.post("/v1/chat/completions")
     async def answer(body: dict[str, Any]) -> dict[str, Any]:
         lines = re.findall(r"^- [\d-]+, (?:I told you|about me): (.*)", body["messages"][-1]["content"], re.MULTILINE)
-        message = {"role": "assistant", "content": f"(reminded of {', '.join(lines) or 'nothing'})"}
-        return {"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}
+        return completion(f"(reminded of {', '.join(lines) or 'nothing'})")
 
     return app
 
 
+def tuned_model(adapter: Path) -> FastAPI:
+    """Serve an adapter on its base model, one request at a time. docs/tuning.md shows how real servers do it."""
+    from proxy.tuning.folder import AdapterFolder
+    from proxy.tuning.training.model import ChatModel
+
+    app, model = FastAPI(), ChatModel(AdapterFolder(adapter).manifest().recipe.model, adapter)
+
+    @app.post("/v1/chat/completions")
+    async def answer(body: dict[str, Any]) -> dict[str, Any]:
+        return completion(model.replies([body["messages"]], most_tokens=60)[0])
+
+    return app
+
+
+def completion(text: str) -> dict[str, Any]:
+    return {"choices": [{"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}]}
+
+
 @contextmanager
-def companion(upstream: str | None, model: str) -> Iterator[Companion]:
+def companion(upstream: str | None, model: str, adapter: Path | None) -> Iterator[Companion]:
     with ExitStack() as stack:
-        friend, url = Companion(model), upstream or stack.enter_context(in_background(stand_in())) + "/v1"
+        url = upstream or stack.enter_context(in_background(tuned_model(adapter) if adapter else stand_in())) + "/v1"
+        friend = Companion(model)
         settings = {
             "upstream": {"base_url": url},
             "storage": {"data_dir": stack.enter_context(TemporaryDirectory())},
@@ -88,11 +115,13 @@ def companion(upstream: str | None, model: str) -> Iterator[Companion]:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--upstream", metavar="URL", help="a real LLM, with OPENAI_API_KEY if that is set")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    llm = parser.add_mutually_exclusive_group()
+    llm.add_argument("--upstream", metavar="URL", help="a real LLM, with OPENAI_API_KEY if that is set")
+    llm.add_argument("--adapter", metavar="DIR", type=Path, help="an adapter from memoproxy tune, to run here")
     parser.add_argument("--model", default="gpt-4o-mini")
     options = parser.parse_args(arguments)
-    with companion(options.upstream, options.model) as friend:
+    with companion(options.upstream, options.model, options.adapter) as friend:
         for day, said in DAYS.items():
             before = {each["memory"] for each in friend.memories("message") if not each["memory"].endswith("?")}
             friend.sleep_until(day)

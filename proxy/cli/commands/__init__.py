@@ -36,6 +36,7 @@ COMMANDS = (
     "calibrate",
     "classifiers",
     "simulate",
+    "tune",
 )
 
 

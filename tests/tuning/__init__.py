@@ -1,0 +1,1 @@
+"""These tests need PyTorch, so they run in an environment of their own."""
