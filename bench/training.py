@@ -1,4 +1,4 @@
-"""Fits one of the ranker's networks, with Adam on NumPy."""
+"""Fits the ranker's small networks, with Adam on NumPy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,60 +23,75 @@ class Example:
     fold: int
 
 
+class Learner:
+    """Holds a network while it learns. It sees its inputs scaled as those of `sample` would be."""
+
+    def __init__(self, sample: Any, hidden: int, offset: float, random: np.random.Generator) -> None:
+        self._mean, self._scale = sample.mean(axis=0), np.maximum(sample.std(axis=0), 0.1)
+        width = sample.shape[1]
+        start = random.normal(0, 0.3 / width**0.5, (width, hidden)), np.full(hidden, 0.1), random.normal(0, 0.1, hidden)
+        self._parts = [np.array(values, np.float32) for values in (*start, [offset])]
+        self._means, self._squares = ([np.zeros_like(part) for part in self._parts] for _ in range(2))
+        self._steps = 0
+
+    @property
+    def network(self) -> Network:
+        """Return the network as it is now, for inputs that are not scaled."""
+        hidden, bias, output, offset = self._parts
+        weights = hidden / self._scale[:, None]
+        return Network(*(part.astype(np.float32) for part in (weights, bias - self._mean @ weights, output, offset)))
+
+    def __call__(self, inputs: Any) -> Any:
+        """Return the outputs, and keep what `learn` needs."""
+        hidden, bias, output, offset = self._parts
+        self._inputs = (inputs - self._mean) / self._scale
+        self._active = np.maximum(self._inputs @ hidden + bias, 0)
+        return self._active @ output + offset
+
+    def learn(self, errors: Any, rate: float, decay: float) -> None:
+        """Take one step of Adam, given the loss's derivative by each output of the last call."""
+        errors, self._steps = errors.astype(np.float32), self._steps + 1
+        back = errors[:, None] * self._parts[2] * (self._active > 0)
+        gradients = self._inputs.T @ back, back.sum(axis=0), errors @ self._active, errors.sum(keepdims=True)
+        for part, gradient, mean, square in zip(self._parts, gradients, self._means, self._squares, strict=True):
+            mean += 0.1 * (gradient - mean)
+            square += 0.01 * (gradient**2 - square)
+            part -= rate * (mean / (1 - 0.9**self._steps) / (np.sqrt(square / (1 - 0.99**self._steps)) + 1e-8))
+        self._parts[0] *= 1 - rate * decay
+
+
 def fit(examples: Sequence[Example]) -> Network:
     """Fit a few networks and return their mean, which is one wider network."""
-    table = np.vstack([example.features for example in examples])
-    mean, scale = table.mean(axis=0), np.maximum(table.std(axis=0), 0.1)
-    scaled = [
-        Example((example.features - mean) / scale, example.labels, example.weight, example.fold) for example in examples
-    ]
-    hidden, bias, output, offset = zip(*(_member(scaled, seed) for seed in range(MEMBERS)), strict=True)
-    weights = np.hstack(hidden) / scale[:, None]
-    parts = (weights, np.concatenate(bias) - mean @ weights, np.concatenate(output) / MEMBERS, np.mean(offset, axis=0))
-    return Network(*(part.astype(np.float32) for part in parts))
-
-
-def _member(examples: Sequence[Example], seed: int) -> list[Any]:
-    random, width = np.random.default_rng(seed), examples[0].features.shape[1]
-    start = (
-        random.normal(0, 0.3 / width**0.5, (width, HIDDEN)),
-        np.full(HIDDEN, 0.1),
-        random.normal(0, 0.1, HIDDEN),
-        [-4],
+    sample = np.vstack([example.features for example in examples])
+    members = [_member(examples, sample, np.random.default_rng(seed)) for seed in range(MEMBERS)]
+    return Network(
+        np.hstack([member.hidden for member in members]),
+        np.concatenate([member.bias for member in members]),
+        np.concatenate([member.output for member in members]) / MEMBERS,
+        np.mean([member.offset for member in members], axis=0),
     )
-    parts = [np.array(values, np.float32) for values in start]
-    first, second = ([np.zeros_like(part) for part in parts] for _ in range(2))
+
+
+def _member(examples: Sequence[Example], sample: Any, random: np.random.Generator) -> Network:
+    learner = Learner(sample, HIDDEN, -4, random)
     batches = [
-        indices
+        [examples[at] for at in indices]
         for _ in range(EPOCHS)
         for indices in np.array_split(random.permutation(len(examples)), len(examples) // BATCH)
     ]
     for step, batch in enumerate(batches, 1):
-        rate = RATE * (1 - step / len(batches))
-        gradients = _gradients(parts, [examples[at] for at in batch])
-        for part, gradient, mean, square in zip(parts, gradients, first, second, strict=True):
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient**2 - square)
-            part -= rate * (mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.99**step)) + 1e-8))
-        parts[0] *= 1 - rate * DECAY
-    return parts
+        logits = learner(np.vstack([example.features for example in batch]))
+        learner.learn(ranking_errors(logits, batch), RATE * (1 - step / len(batches)), DECAY)
+    return learner.network
 
 
-def _gradients(parts: list[Any], batch: Sequence[Example]) -> list[Any]:
-    """Return the loss's gradients. A needed memory competes with the unneeded ones of its list, and no others."""
-    hidden, bias, output, offset = parts
-    inputs, labels = (
-        np.vstack([example.features for example in batch]),
-        np.concatenate([example.labels for example in batch]),
-    )
+def ranking_errors(logits: Any, batch: Sequence[Example]) -> Any:
+    """Return the loss's derivatives. A needed memory competes with the unneeded ones of its list, and no others."""
+    labels = np.concatenate([example.labels for example in batch])
     lists = np.repeat(np.arange(len(batch)), [len(example.labels) for example in batch])
-    active = np.maximum(inputs @ hidden + bias, 0)
-    logits = active @ output + offset
     odds, needed = np.exp(np.clip(logits, -30, 30, dtype=float)), np.maximum(np.bincount(lists, labels), 1)[lists]
     rivals = np.bincount(lists, odds * ~labels)[lists]
     pressure = np.bincount(lists, labels / (odds + rivals))[lists]
     ordering = np.where(labels, -rivals / (odds + rivals), odds * pressure) / needed
     calibration = CALIBRATION * (chance(logits) - labels) / needed**0.5
-    errors = ((ordering + calibration) * np.array([example.weight for example in batch])[lists]).astype(np.float32)
-    back = errors[:, None] * output * (active > 0)
-    return [inputs.T @ back, back.sum(axis=0), errors @ active, errors.sum(keepdims=True)]
+    return (ordering + calibration) * np.array([example.weight for example in batch])[lists]

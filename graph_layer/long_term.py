@@ -103,7 +103,7 @@ class LongTermMemory:
         """Return the best matches first, however weak they are. A search changes nothing."""
         question, selection = storable(question), self._selection(user, limits)
         query = Query(question, self._embedder.embed(question), self._clock(), depth=top_k, admits=selection.admits)
-        return self._reader.search(selection.owners, query, "auto", (), explain=False)[:top_k]
+        return self._reader.search(selection.owners, query, "auto", (), explain=False)[0][:top_k]
 
     def memories(self, user: str, kind: MemoryKind | None = None, **limits: Unpack[Limits]) -> list[Memory]:
         """Return the user's memories, oldest first, including those that no longer hold."""

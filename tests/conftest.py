@@ -17,7 +17,7 @@ from tests.upstream import ScriptedUpstream
 SLOW = """
     litellm listed_model test_the_wheel text_models optional_models no_orphans test_examples test_doctor test_signals
     tests/properties test_store_faults test_limits fifty_turns test_the_demo test_importing_turns test_calibrate
-    rank_alike test_the_call_is_bounded test_downloads test_guides
+    rank_alike test_the_call_is_bounded test_downloads test_guides test_training_finds
 """.split()  # noqa: SIM905
 
 

@@ -26,8 +26,9 @@ from graph_layer.recall.portrait import Line, portrait
 from graph_layer.recall.quotations import LineWriter
 from graph_layer.recall.seen import Seen
 from graph_layer.recall.wording import estimate_tokens, wording_for
+from graph_layer.retrieval.budgets import NO_BUDGETS, Budgets, Trail
 from graph_layer.retrieval.excerpts import NEAREST, Excerpts
-from graph_layer.retrieval.found import Found
+from graph_layer.retrieval.found import Course, Found, course_of
 from graph_layer.retrieval.planning import Planned, with_context
 from graph_layer.retrieval.query import Query
 from graph_layer.retrieval.retriever import Retriever, best_found, relevant_found
@@ -98,6 +99,8 @@ class RecallRequest:
     """The ids of memories that must be left out."""
     zone: tzinfo | None = None
     """The user's time zone, if the request names one."""
+    budgets: Budgets = NO_BUDGETS
+    """Its limits on the edges and the steps of a graph search."""
 
 
 def _seen(dialogue: Dialogue, memory_state: MemoryState, kept: Sequence[int], withheld: Collection[str] = ()) -> Seen:
@@ -156,7 +159,7 @@ class MemoryReader:
         strictness = (max(spent - filled, 0) / (allowance - filled)) ** 2
 
         # 2. Search each space's graph and the user's. The more is spent, the more relevant a match must be.
-        queries = self._queries(dialogue, vector, wanted)
+        queries = self._queries(dialogue, vector, replace(wanted, budget=tokens))
         query = queries[0]
         candidates = Candidates(_seen(dialogue, memory_state, range(len(dialogue.messages)), wanted.withheld))
         for space in dialogue.spaces:
@@ -255,16 +258,21 @@ class MemoryReader:
 
     def search(
         self, owners: Collection[str], query: Query, strategy: str, plan: Sequence[Planned], explain: bool
-    ) -> list[Found]:
-        """Return the best matches first, however weak they are. A search changes nothing."""
-        query, results = self._retriever.labelled(replace(query, zone=self._options.zone)), []
+    ) -> tuple[list[Found], list[Course]]:
+        """Return the best matches first, however weak they are, and with `explain` the course of each graph's search.
+
+        A search changes nothing.
+        """
+        query, results, courses = self._retriever.labelled(replace(query, zone=self._options.zone)), [], []
         query = self._retriever.with_steps(query, strategy, plan)
         for owner in owners:
             # An excerpt may have none of what the limits allow.
             is_limited = query.kinds or query.as_of or query.admits or query.depth > NEAREST // 2
             with self._graphs.whole(owner) if is_limited else self._graphs.open(owner, [query]) as graph:
-                results += best_found(self._retriever.search(query, owner, graph), strategy, explain)
-        return self._retriever.merged(query, results)
+                results += best_found(search := self._retriever.search(query, owner, graph), strategy, explain)
+                if explain and search.trail != Trail():
+                    courses.append(course_of(search))
+        return self._retriever.merged(query, results), courses
 
     def query_of(self, dialogue: Dialogue, vector: Vector) -> Query:
         """Return the query with which a recall would look for the user's new message, with all of its limits."""
@@ -274,7 +282,8 @@ class MemoryReader:
         """Return the question's query, and for a follow-up a second one. The last carries any sub-questions."""
         question, in_context = question_and_context(dialogue)
         speaker, zone = dialogue.speaker, wanted.zone or self._options.zone
-        queries = [Query(question, vector, self._clock(), for_prompt=True, zone=zone, speaker=speaker)]
+        budgets = replace(wanted.budgets, tokens=wanted.budget)
+        queries = [Query(question, vector, self._clock(), for_prompt=True, zone=zone, speaker=speaker, budgets=budgets)]
         # What looks like a follow-up may be none, so it is also looked for as it stands.
         if in_context != question:
             queries.append(replace(queries[0], text=in_context, vector=self._retriever.embed(in_context)))

@@ -25,7 +25,8 @@ from graph_layer.retrieval.strategies import clause
 from graph_layer.retrieval.strategies.browsenet import browse
 from graph_layer.retrieval.strategies.traversal import bfs, dfs, pagerank, paths, traversal, walk
 
-NETWORKS = {"direct": ranker.OWN, "linked": ranker.LINKED, "edge": clause.EDGE, "step": clause.STEP}
+RANKER_NETWORKS = {"direct": ranker.OWN, "linked": ranker.LINKED}
+NETWORKS = RANKER_NETWORKS | clause.NETWORKS
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ STRATEGIES = {
     "hybrid": Strategy([hybrid]),
     "direct": Strategy([ranker.direct], by_chance),
     **{algorithm.__name__: Strategy([hybrid, traversal(algorithm)]) for algorithm in (bfs, dfs, paths, walk, pagerank)},
-    "clause": Strategy([ranker.direct, clause.architect, clause.navigator], by_chance),
+    "clause": Strategy([ranker.direct, clause.clause], clause.curated),
+    "policy": Strategy([ranker.direct, clause.policy], by_chance),
     "browsenet": Strategy([hybrid, browse]),
     "agent": Strategy([ranker.direct, ranker.linked, planned_searches], by_chance),
 }

@@ -8,6 +8,7 @@ from graph_layer.extraction.dates import Period
 from graph_layer.index.rows import Scores
 from graph_layer.model import Memory
 from graph_layer.phrases import valid_spans
+from graph_layer.retrieval.budgets import Agent, Move, Reason
 from graph_layer.retrieval.ranking.matching import WORDS_WEIGHT
 from graph_layer.retrieval.search import Link, Search
 
@@ -42,6 +43,38 @@ class Found:
     @property
     def best_passage(self) -> str:
         return self.memory.text[slice(*self.passages[0])]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Describes one action of a trained policy, by the ids of its memories. A pick has no source and no link."""
+
+    agent: Agent
+    action: Move
+    source: str | None
+    kind: str | None
+    target: str
+    chance: float
+
+
+@dataclass(frozen=True)
+class Course:
+    """Tells how one graph was searched: what that cost, each action of the trained policies, and why each stopped."""
+
+    edges: int
+    steps: int
+    tokens: int
+    actions: list[Decision]
+    stopped: dict[Agent, Reason]
+
+
+def course_of(search: Search) -> Course:
+    trail, memories = search.trail, search.table.memories
+    decisions = [
+        Decision(agent, move, memories[source].id if source else None, kind, memories[row].id, chance)
+        for agent, move, row, chance, source, kind in trail.actions
+    ]
+    return Course(trail.edges, trail.steps, trail.tokens, decisions, trail.stops)
 
 
 def all_found(search: Search, scores: Scores, explain: bool = False) -> list[Found]:

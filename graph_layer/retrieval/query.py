@@ -16,6 +16,7 @@ from graph_layer.index.names import plain_words
 from graph_layer.index.table import LISTS
 from graph_layer.index.word_index import terms
 from graph_layer.model import Memory, MemoryKind, wall_clock
+from graph_layer.retrieval.budgets import NO_BUDGETS, Budgets
 
 # A longer question is read by its two ends, where people put what they ask.
 LONGEST_READ = 1_200
@@ -62,6 +63,7 @@ class Query:
     """It is put to a space, where an assistant's words may be all that is known."""
     admits: Callable[[str, Memory], bool] | None = None
     """Given an owner's id and a memory, this says whether the memory passes the search's filters."""
+    budgets: Budgets = NO_BUDGETS
 
     @cached_property
     def read(self) -> str:

@@ -14,6 +14,7 @@ from graph_layer.index.similarity import Similarities
 from graph_layer.index.table import NOTHING
 from graph_layer.model import DAY, KINDS
 from graph_layer.passages import EMBEDDED_OF_REPLY, MOST, memory_id_of, passage_id
+from graph_layer.retrieval.budgets import Trail
 from graph_layer.retrieval.query import Query, Step
 from graph_layer.retrieval.ranking.network import Networks
 from graph_layer.retrieval.words import WordMatch
@@ -60,7 +61,7 @@ class Search:
         """For a row, this has the link to which the memory owes its score."""
         self.links: dict[int, list[Link]] = {}
         self.stages: dict[str, Scores] = {}
-        self.subgraph: list[Link] = []
+        self.trail = Trail()
         self._passages: dict[str, float] = {}
         self._cosines = np.full(self.table.size, np.nan, np.float32)
 

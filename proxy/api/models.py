@@ -13,7 +13,7 @@ from graph_layer.recording.metadata import stored_metadata
 from graph_layer.recording.texts import remembered
 from graph_layer.retrieval.found import Found, Hop
 from proxy.api.access import Deleted, moment
-from proxy.settings.controls import Name, Spaces, Strategy
+from proxy.settings.controls import GraphBudget, Name, Spaces, Strategy
 
 
 def _with_zone(time: datetime) -> datetime:
@@ -112,6 +112,8 @@ class Search(Selected):
     query: Annotated[Text, Field(min_length=1)]
     top_k: int | None = Field(default=None, ge=1, le=100_000)
     max_tokens: int | None = Field(default=None, ge=0)
+    max_edges: GraphBudget | None = None
+    max_steps: GraphBudget | None = None
     kinds: list[MemoryKind] | None = None
     as_of: Time | None = None
     strategy: Strategy = "auto"

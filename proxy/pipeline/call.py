@@ -214,6 +214,9 @@ def ask_of(call: Call) -> Ask:
         parts["context limit"] = [call.memory.context_tokens, call.memory.context_mode]
     shared = {name: checksum(value) for name, value in parts.items()}
     own = shared | ({"memory mode": digest([call.memory.budget, call.memory.strategy])} if call.memory.reads else {})
+    graph_budgets = [call.controls.memory.max_edges, call.controls.memory.max_steps]
+    if call.memory.reads and graph_budgets != [None, None]:
+        own["memory budgets"] = digest(graph_budgets)
     if call.memory.reads and not call.memory.portrait:
         own["memory portrait"] = digest(False)
     if call.memory.reads and call.memory.zone:

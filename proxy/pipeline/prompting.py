@@ -6,6 +6,7 @@ from functools import partial
 
 from cache_policies.ports import Vector
 from graph_layer.recall.reader import MemoryReader, Recall, RecallRequest, question_and_context
+from graph_layer.retrieval.budgets import Budgets
 from graph_layer.retrieval.planning import Planned
 from graph_layer.short_term.window import Limit, ShortTerm, Window, plain_window
 from proxy.llm.planner import Planner
@@ -73,7 +74,9 @@ class Prompter:
     def recall(self, lookup: Lookup, vector: Vector, plan: Sequence[Planned]) -> Recall:
         memory = lookup.call.memory
         withheld = [*lookup.replaced_replies, *lookup.outdated]
-        wanted = RecallRequest(memory.budget, memory.strategy, plan, withheld, memory.zone)
+        controls = lookup.call.controls.memory
+        budgets = Budgets(controls.max_edges, controls.max_steps)
+        wanted = RecallRequest(memory.budget, memory.strategy, plan, withheld, memory.zone, budgets)
         return self.reader.recall(lookup.call.dialogue, lookup.memory_state, vector, wanted)
 
     def trim(self, prepared: PreparedCall) -> Window:

@@ -38,6 +38,8 @@ BODY_FIELDS = ("cache", "memory")
 _ALL_HEADERS = {name.lower() for name in ("Cache-Control", *CACHE_HEADERS.values(), *MEMORY_HEADERS.values())}
 # Spaces are limited because each one is searched on the request's path.
 MOST_SPACES = 16
+# A graph search may be allowed so many edges, and as many steps.
+MOST_LINKS = 1_000
 # Open WebUI starts a chat's id with one of these if the user has asked that the chat not be kept.
 TEMPORARY_CHAT_IDS = ("temporary:", "local:")
 
@@ -78,6 +80,7 @@ def _spaces(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Strategy = Annotated[str, AfterValidator(_strategy)]
+GraphBudget = Annotated[int, Field(ge=0, le=MOST_LINKS)]
 Timezone = Annotated[str, AfterValidator(_timezone)]
 Name = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^[^\x00]*$")]
 Spaces = Annotated[tuple[Name, ...], BeforeValidator(_as_list), AfterValidator(_spaces)]
@@ -90,6 +93,8 @@ class MemoryControls(BaseModel):
 
     mode: MemoryMode | None = None
     max_tokens: int | None = Field(default=None, ge=0, le=1_000_000)
+    max_edges: GraphBudget | None = None
+    max_steps: GraphBudget | None = None
     spaces: Spaces = ()
     conversation: Name | None = None
     strategy: Strategy = "auto"

@@ -1,4 +1,4 @@
-"""Picks passages by their marginal value while that pays for their tokens, as CLAUSE's Context Curator does."""
+"""Fits any strategy's results to a budget, by taking passages while their marginal value pays for their tokens."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -42,6 +42,11 @@ def best_buys(found: Iterable[Found], framing: int = 0) -> Iterator[tuple[Found,
         yield offer, worth / PRICE
 
 
+def passage_tokens(text: str) -> float:
+    """Estimate the fewest tokens that a text takes."""
+    return len(text) / (2 if not text.isascii() and is_chinese(text) else 4)
+
+
 def _offers(found: Iterable[Found]) -> Iterator[tuple[float, float, Found]]:
     """Offer each memory with its best passage, then with two, and so on.
 
@@ -54,8 +59,8 @@ def _offers(found: Iterable[Found]) -> Iterator[tuple[float, float, Found]]:
         words = set(text if chinese else text.lower().split()) if place < COMPARED else set()
         worth = result.score * (1 - (1 - REDUNDANT) * (len(words & seen) / len(words) if words else 1))
         seen |= words
-        length = 0
+        tokens = 0.0
         for count, (start, end) in enumerate(result.passages, 1):
-            length += end - start
+            tokens += passage_tokens(result.memory.text[start:end])
             offer = result if count == len(result.passages) else replace(result, passages=result.passages[:count])
-            yield worth * FURTHER ** (count - 1), length / (2 if chinese else 4), offer
+            yield worth * FURTHER ** (count - 1), tokens, offer

@@ -24,6 +24,8 @@ def by_match(search: Search, scores: Scores, strictness: float) -> Scores:
 
 def by_chance(search: Search, scores: Scores, strictness: float) -> Scores:
     """Keep the relevant memories, where the scores are the fitted stages' chances of being needed."""
+    if not scores:
+        return scores
     rows, chances = rows_of(scores), np.array([*scores.values()]) - strictness / 2
     matches = match(search, rows)
     close = matches >= CLOSE_MATCH + strictness

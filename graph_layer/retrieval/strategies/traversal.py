@@ -6,7 +6,7 @@ Each algorithm says how much of an anchor's score reaches a memory, and by which
 import heapq
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
-from itertools import combinations, pairwise
+from itertools import combinations, islice, pairwise
 from random import Random
 
 import networkx as nx
@@ -42,7 +42,9 @@ def traversal(algorithm: Algorithm) -> Stage:
         rows = rows_of(subgraph)
         matches = scores | scores_of(rows, match(search, rows))
         raised = dict(matches)
-        for link, score in algorithm(subgraph, anchors, matches):
+        # Each link that passes a score on is a step. The searches give theirs in order, and the walks the best first.
+        for link, score in islice(algorithm(subgraph, anchors, matches), search.query.budgets.steps):
+            search.trail.steps += 1
             if score > raised[link.target]:
                 raised[link.target], search.via[link.target] = score, link
         return raised
@@ -111,6 +113,9 @@ def _subgraph_around(search: Search, anchors: Scores) -> "nx.DiGraph[int]":
             if link.target not in subgraph and depth + 1 < DEPTH:
                 waiting.append((link.target, depth + 1))
             if not subgraph.has_edge(node, link.target):
+                if search.trail.edges == search.query.budgets.edges:
+                    return subgraph
+                search.trail.edges += 1
                 subgraph.add_edge(node, link.target, link=link, weight=_pull(link))
     return subgraph
 
@@ -137,7 +142,7 @@ def _by_visits(
     subgraph: "nx.DiGraph[int]", visits: Scores | Counter[int], anchors: Scores, matches: Scores
 ) -> Iterable[tuple[Link, float]]:
     most, top = max(visits.values(), default=0), max(anchors.values())
-    for row, times in visits.items():
+    for row, times in sorted(visits.items(), key=lambda visited: -visited[1]):
         if times > 0 and (sources := subgraph.pred[row]):
             link = max(sources.values(), key=lambda edge: edge["weight"] * matches[edge["link"].source])["link"]
             yield link, _pulled_towards(matches[row], top, (1 - RESTART) * times / most)

@@ -8,7 +8,7 @@ from tests.harness import assistant, at, user
 from tests.upstream import Held, failure
 
 WITHOUT_LLM = [name for name in STRATEGIES if name != "agent"]
-ALONG_EDGES = ["auto", "bfs", "dfs", "walk", "pagerank", "clause", "browsenet"]
+ALONG_EDGES = ["auto", "bfs", "dfs", "walk", "pagerank", "clause", "policy", "browsenet"]
 LIBRARY = {
     "The Salt Lantern": "The Salt Lantern is a 1987 film directed by Odile Varga. It follows a lighthouse keeper.",
     "Odile Varga": "Odile Varga (1941-2009) grew up in Szeged, her native town, and studied painting in Lyon.",
