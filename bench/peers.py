@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from bench.fit_ranker import RememberingEmbedder
 from bench.recall_sets import DOCUMENTS, Corpus, corpora
+from bench.searching import RememberingEmbedder
 from cache_policies.ports import Vector
 from graph_layer.index.word_index import terms
 

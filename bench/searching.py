@@ -106,4 +106,5 @@ def network_files(work: Path) -> list[Path]:
 
 def save(file: Path, networks: Networks) -> None:
     arrays = {f"{name}.{part}": array for name, network in networks.items() for part, array in asdict(network).items()}
-    np.savez_compressed(file, **arrays | {f"{name}.inputs": NETWORKS[name] for name in networks})
+    arrays |= {f"{name}.inputs": NETWORKS[name] for name in networks}
+    np.savez_compressed(file, **arrays)

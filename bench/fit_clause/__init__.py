@@ -52,7 +52,8 @@ def _untrained() -> dict[str, Network]:
     """Return networks that correct no score and seldom stop."""
 
     def constant(width: int, output: float) -> Network:
-        return Network(*(np.zeros(shape, np.float32) for shape in ((width, 1), 1, 1)), np.float32([output]))
+        zero = np.zeros(1, np.float32)
+        return Network(np.zeros((width, 1), np.float32), zero, zero, zero + output)
 
     return {name: constant(len(inputs), -3 if name.endswith("_stop") else 0) for name, inputs in NETWORKS.items()}
 
