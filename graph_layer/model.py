@@ -6,9 +6,8 @@ The fields of `Memory` and of what it contains are stored by name.
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, tzinfo
 from enum import IntEnum
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import product, takewhile
 from typing import Any, Literal, get_args
 
@@ -22,7 +21,6 @@ EdgeKind = Literal["follows", "answers", "in", "mentions", "at", "inferred", "sh
 Level = Literal["topic", "day", "month", "overall"]
 Cue = Literal["", "replaces", "adds"]
 KINDS: tuple[MemoryKind, ...] = get_args(MemoryKind)
-DAY = 86_400
 # The name of a project, an agent, a story or a run has at most this many characters.
 LONGEST_LABEL = 512
 ENTITY, TOPIC, CONVERSATION = "entity:", "topic:", "conversation:"
@@ -153,28 +151,6 @@ def made_from(memory: "Memory", vectors: Mapping[str, Vector]) -> list[Vector]:
     """Pick a memory's vectors out of those given by text, from its first passage for as far as they are known."""
     texts = embedded_texts(memory.role, memory.name, memory.text)
     return [vectors[text] for text in takewhile(vectors.__contains__, texts)]
-
-
-def day_of(moment: float, zone: tzinfo | None = UTC) -> str:
-    """Return the date of a moment in a zone, or for `None` in the host's."""
-    return _day(wall_clock(moment, zone) // DAY)
-
-
-def wall_clock(moment: float, zone: tzinfo | None) -> float:
-    """Shift a moment so that UTC's calendar, in which dates are read, shows the date and time that it had in a zone."""
-    if zone is UTC:
-        return moment
-    offset = datetime.fromtimestamp(max(moment, 0), UTC).astimezone(zone).utcoffset()
-    return moment + (offset.total_seconds() if offset else 0)
-
-
-def end_of_day(moment: float, zone: tzinfo | None) -> float:
-    return moment + DAY - wall_clock(moment, zone) % DAY
-
-
-@lru_cache(maxsize=4_096)
-def _day(number: float) -> str:
-    return datetime.fromtimestamp(number * DAY, UTC).date().isoformat()
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import networkx as nx
 
+from graph_layer.days import day_of
 from graph_layer.evolution.duplicates import sameness
 from graph_layer.index.graph import MemoryGraph
-from graph_layer.model import ENTITY, day_of
+from graph_layer.model import ENTITY
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from itertools import combinations
 
 from cache_policies.ports import Clock
 from graph_layer.basis import Basis
-from graph_layer.model import DAY, Edge, EdgeKind, Owner
+from graph_layer.days import DAY
+from graph_layer.model import Edge, EdgeKind, Owner
 from graph_layer.store import Expected, MemoryStore
 
 # A learned edge is pruned when it has rested this long, times its weight.

@@ -12,13 +12,14 @@ from functools import cache, partial
 from itertools import groupby
 from uuid import uuid4
 
+from graph_layer.days import DAY, day_of
 from graph_layer.evolution.revision import Changed, Revision
 from graph_layer.evolution.topics import topic_of
 from graph_layer.extraction.facts import asserted
 from graph_layer.extraction.statements import states
 from graph_layer.index.graph import MemoryGraph
 from graph_layer.index.word_index import terms
-from graph_layer.model import DAY, TOPIC, Disclosure, Level, Memory, Outline, Quote, day_of
+from graph_layer.model import TOPIC, Disclosure, Level, Memory, Outline, Quote
 from graph_layer.passages import spoken
 from graph_layer.phrases import is_outdated
 

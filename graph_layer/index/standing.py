@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from graph_layer.model import DAY, PORTRAIT, Memory
+from graph_layer.days import DAY
+from graph_layer.model import PORTRAIT, Memory
 
 MOOD_LASTS = 2 * DAY
 # This is more lines than could fit in a block.

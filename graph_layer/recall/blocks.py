@@ -8,7 +8,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from cache_policies.text.masking import holds_secret
-from graph_layer.model import CONSTRAINTS, Block, day_of
+from graph_layer.days import day_of
+from graph_layer.model import CONSTRAINTS, Block
 from graph_layer.recall.candidates import Candidates
 from graph_layer.recall.portrait import Line
 from graph_layer.recall.quotations import EXTRACT, LineWriter, Quotation, best_passage_of, excerpt, whole

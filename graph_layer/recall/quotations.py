@@ -6,12 +6,13 @@ from datetime import tzinfo
 
 from cache_policies.text.language import fold, sentences
 from cache_policies.text.masking import mask
+from graph_layer.days import day_of, wall_clock
 from graph_layer.evolution.relations import is_paraphrase
 from graph_layer.evolution.summaries import written
 from graph_layer.extraction.dates import periods
 from graph_layer.index.graph import MemoryGraph
 from graph_layer.index.table import MOST_PERIODS, OPENING
-from graph_layer.model import SPEAKERS, Memory, day_of, wall_clock
+from graph_layer.model import SPEAKERS, Memory
 from graph_layer.recall.wording import Wording, estimate_tokens, quoted
 from graph_layer.retrieval.found import Found
 

@@ -16,9 +16,10 @@ from cache_policies.keys import checksum
 from cache_policies.ports import Clock, Vector
 from cache_policies.text.material import split
 from graph_layer.basis import Basis
+from graph_layer.days import end_of_day
 from graph_layer.index.graph import MemoryGraph
 from graph_layer.index.rows import rows_of
-from graph_layer.model import Block, Dialogue, Disclosure, Memory, end_of_day
+from graph_layer.model import Block, Dialogue, Disclosure, Memory
 from graph_layer.recall.block_keys import block_keys_by_position, held_history_key
 from graph_layer.recall.blocks import FILLER_TOKENS, Budget, Composed, compose
 from graph_layer.recall.candidates import Candidates

@@ -9,13 +9,14 @@ from functools import cached_property
 from cache_policies.ports import Vector
 from cache_policies.text.classifiers import Labels
 from cache_policies.text.language import fold, is_chinese, sentences
+from graph_layer.days import wall_clock
 from graph_layer.extraction.dates import Period, asked_range
 from graph_layer.extraction.entities import entities, lookup
 from graph_layer.extraction.statements import asks, asks_about_self
 from graph_layer.index.names import plain_words
 from graph_layer.index.table import LISTS
 from graph_layer.index.word_index import terms
-from graph_layer.model import Memory, MemoryKind, wall_clock
+from graph_layer.model import Memory, MemoryKind
 from graph_layer.retrieval.budgets import NO_BUDGETS, Budgets
 
 # A longer question is read by its two ends, where people put what they ask.

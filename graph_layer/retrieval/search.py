@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from graph_layer.days import DAY
 from graph_layer.index.graph import LEARNED, MemoryGraph
 from graph_layer.index.rows import Floats, Rows, Scores
 from graph_layer.index.similarity import Similarities
 from graph_layer.index.table import NOTHING
-from graph_layer.model import DAY, KINDS
+from graph_layer.model import KINDS
 from graph_layer.passages import EMBEDDED_OF_REPLY, MOST, memory_id_of, passage_id
 from graph_layer.retrieval.budgets import Trail
 from graph_layer.retrieval.query import Query, Step

@@ -214,3 +214,7 @@ async def documented_keys(
 
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
+
+
+def seconds_of(time: datetime | None) -> float | None:
+    return time.timestamp() if time else None

@@ -13,7 +13,7 @@ from graph_layer.evolution.forgetting import Forgetting
 from graph_layer.index.graphs import Graphs
 from graph_layer.model import ENTITY, Memory, MemoryKind
 from graph_layer.retrieval.selection import Selection
-from proxy.api.access import Cursor, Limit, Listing, Tenant, TenantRoute, moment
+from proxy.api.access import Cursor, Limit, Listing, Tenant, TenantRoute, moment, seconds_of
 from proxy.api.dependencies import provided
 from proxy.api.explaining import LONGEST_LABEL
 from proxy.api.graph_view import view
@@ -141,7 +141,7 @@ def get_graph(
     cursor: Cursor = None,
 ) -> GraphView:
     """Return at most `limit` nodes, around those in `focus` or else the latest. Viewing changes nothing."""
-    until = as_of.timestamp() if as_of else None
+    until = seconds_of(as_of)
     with deps.graphs.open(owner_of(tenant, user_id, space, default).within(compartment).id) as graph:
         part = view(graph, focus, until, limit, cursor or 0)
         nodes = [_node(node, graph.memories.get(node), hidden, until) for node, hidden in part.nodes.items()]

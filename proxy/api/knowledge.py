@@ -13,7 +13,7 @@ from graph_layer.index.graphs import Graphs
 from graph_layer.model import Memory
 from graph_layer.retrieval.typed_words import matcher
 from proxy.api import portrait
-from proxy.api.access import Cursor, Limit, Listing, Tenant, TenantRoute, moment
+from proxy.api.access import Cursor, Limit, Listing, Tenant, TenantRoute, moment, seconds_of
 from proxy.api.dependencies import provided
 from proxy.api.exploring import OwnerView
 from proxy.api.memories import DefaultUser, no_such_memory, owner_of
@@ -113,7 +113,7 @@ def list_knowledge(
     cursor: Cursor = None,
 ) -> Knowledge:
     """List facts, notes and documents by subject, the latest first. `q` finds its words in memories of every kind."""
-    until, every = as_of.timestamp() if as_of else None, list[_Item]()
+    until, every = seconds_of(as_of), list[_Item]()
     compartments = deps.memories.compartments(owner_of(tenant, user_id, space, default))
     for owner in compartments:
         shown = portrait.portrait_of(deps.portraits, owner, until)
@@ -148,7 +148,7 @@ def memory_ties(memory_id: str, deps: Deps, tenant: Tenant, as_of: Time | None =
     """List the messages that a memory came from, and the facts that it gave."""
     if not (found := deps.catalogue.find(tenant, memory_id)):
         raise no_such_memory()
-    (owner, memory), until = found, as_of.timestamp() if as_of else None
+    (owner, memory), until = found, seconds_of(as_of)
 
     def sources_of(derived: Memory) -> list[MemoryView]:
         held = deps.memories.get(owner.id, set(derived.sources) - {memory.id}).values()

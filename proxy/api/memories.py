@@ -13,7 +13,7 @@ from graph_layer.model import SPEAKERS, Memory, MemoryKind, Message, Owner, Tags
 from graph_layer.recording.importer import Importer
 from graph_layer.recording.metadata import stored_metadata
 from graph_layer.recording.texts import remembered_in_turn
-from proxy.api.access import Access, Cursor, Deleted, Limit, Listing, Results, Tenant, TenantRoute
+from proxy.api.access import Access, Cursor, Deleted, Limit, Listing, Results, Tenant, TenantRoute, seconds_of
 from proxy.api.dependencies import dependency_of, provided
 from proxy.api.models import (
     Added,
@@ -67,9 +67,7 @@ def add_memories(body: NewMessages, deps: Deps, asker: Asking) -> Results[Added]
     tags = Tags(agent_id=body.agent_id, run_id=body.run_id, metadata_json=stored_metadata(body.metadata))
     texts = remembered_in_turn(message.content for message in body.messages)
     kept = {
-        index: Message(
-            message.role, text, message.name, message.created_at.timestamp() if message.created_at else None, tags=tags
-        )
+        index: Message(message.role, text, message.name, seconds_of(message.created_at), tags=tags)
         for index, (message, text) in enumerate(zip(body.messages, texts, strict=True))
         if message.role in SPEAKERS and text
     }
@@ -123,7 +121,7 @@ def delete_memories(
 
 @router.get("/memories/{memory_id}")
 def get_memory(memory_id: str, deps: Deps, tenant: Tenant, as_of: Time | None = None) -> MemoryView:
-    return MemoryView.at(_find(deps, tenant, memory_id)[1], as_of.timestamp() if as_of else None)
+    return MemoryView.at(_find(deps, tenant, memory_id)[1], seconds_of(as_of))
 
 
 @router.put("/memories/{memory_id}")
@@ -154,7 +152,7 @@ def edit_memory(memory_id: str, body: Edit, deps: Deps, tenant: Tenant, dry_run:
 
 @router.get("/memories/{memory_id}/history")
 def memory_history(memory_id: str, deps: Deps, tenant: Tenant, as_of: Time | None = None) -> Results[MemoryView]:
-    (owner, memory), until = _find(deps, tenant, memory_id), as_of.timestamp() if as_of else None
+    (owner, memory), until = _find(deps, tenant, memory_id), seconds_of(as_of)
     versions = deps.upkeep.facts.history(owner.id, memory)
     return Results(results=[MemoryView.at(version, until) for version in versions if version.said_by(until)])
 

@@ -16,7 +16,7 @@ from graph_layer.recall.blocks import Draft
 from graph_layer.recall.portrait import Line, portrait
 from graph_layer.recall.quotations import LineWriter
 from graph_layer.recall.wording import wording_for
-from proxy.api.access import Results, Tenant, TenantRoute
+from proxy.api.access import Results, Tenant, TenantRoute, seconds_of
 from proxy.api.dependencies import provided
 from proxy.api.memories import DefaultUser, owner_of
 from proxy.api.models import EffectsView, MemoryView, NewText, Time
@@ -95,7 +95,7 @@ def get_portrait(
     as_of: Time | None = None,
 ) -> Portrait:
     owner = owner_of(tenant, user_id, None, default).within(compartment)
-    return portrait_of(deps, owner, as_of.timestamp() if as_of else None)
+    return portrait_of(deps, owner, seconds_of(as_of))
 
 
 @router.put("")

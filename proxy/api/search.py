@@ -19,7 +19,7 @@ from graph_layer.retrieval.planning import Planned
 from graph_layer.retrieval.query import Query
 from graph_layer.retrieval.ranking.curator import curate
 from graph_layer.retrieval.selection import Selection
-from proxy.api.access import QueryRoute, Results
+from proxy.api.access import QueryRoute, Results, seconds_of
 from proxy.api.dependencies import provided
 from proxy.api.models import Result, Search
 from proxy.api.selecting import Asking
@@ -65,7 +65,7 @@ async def search(body: Search, request: Request, deps: Deps, asker: Asking) -> S
 
 
 def _search(deps: Dependencies, selection: Selection, body: Search, plan: Sequence[Planned]) -> Searched:
-    as_of = body.as_of.timestamp() if body.as_of else None
+    as_of = seconds_of(body.as_of)
     depth = max(
         body.top_k or DEFAULT_TOP_K, 0 if body.max_tokens is None else body.max_tokens // TOKENS_PER_CANDIDATE + 40
     )

@@ -10,11 +10,12 @@ from cache_policies.answers.rules import Regenerations
 from cache_policies.ports import Clock
 from cache_policies.text.masking import holds_secret
 from graph_layer.basis import Basis
+from graph_layer.days import end_of_day
 from graph_layer.editing.eraser import Eraser
 from graph_layer.evolution.upkeep import Upkeep
 from graph_layer.extraction.dates import counts_from_today
 from graph_layer.index.graphs import Graphs
-from graph_layer.model import Disclosure, end_of_day
+from graph_layer.model import Disclosure
 from graph_layer.recall.reader import MemoryReader
 from graph_layer.recording.exchange import Exchange
 from graph_layer.recording.texts import own_words

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from graph_layer.days import DAY
 from graph_layer.index import table
 from graph_layer.index.rows import Floats, Rows, Scores, best, best_first, rows_of, scores_of
-from graph_layer.model import DAY
 from graph_layer.retrieval import query
 from graph_layer.retrieval.links import LINK_KINDS, links_from, mention_features
 from graph_layer.retrieval.ranking.matching import WORDS_WEIGHT, candidates, spoken_by_named
