@@ -7,7 +7,7 @@ SiliconFriend is also tuned for an empathetic manner. companion_dialogues.jsonl 
 that, of which six show how to use what is recalled. With the extra `tune`:
 
     memoproxy tune --model HuggingFaceTB/SmolLM2-135M-Instruct --dialogues examples/companion_dialogues.jsonl \\
-        --output friend
+        --epochs 4 --batch-size 4 --output friend
     python examples/companion.py --adapter friend
 """
 

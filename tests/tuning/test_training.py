@@ -27,9 +27,10 @@ HISTORY = Example(
 )
 
 
-def words(base, dialogues, output, epochs=80):
-    flags = {"model": base, "dialogues": dialogues, "output": output, "epochs": epochs, "learning-rate": 0.005}
-    return ["tune", *(f"--{name}={value}" for name, value in flags.items())]
+def words(base, dialogues, output):
+    """Return a command line that trains for 40 steps."""
+    paths = [f"--model={base}", f"--dialogues={dialogues}", f"--output={output}"]
+    return ["tune", *paths, "--epochs=40", "--batch-size=2", "--learning-rate=0.005"]
 
 
 def learned(model, tokens):
@@ -43,7 +44,7 @@ def test_the_loss_falls_and_peft_loads_the_adapter(base, dialogues, tmp_path, ca
     assert main([*words(base, dialogues, output), "--json"]) == 0
     printed = capsys.readouterr()
     made = json.loads(printed.out)
-    assert made["last_loss"] < made["first_loss"] / 2 and "Step 80 of 80" in printed.err
+    assert made["last_loss"] < made["first_loss"] / 2 and "Step 40 of 40" in printed.err
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(base)
     tuned = peft.PeftModel.from_pretrained(transformers.AutoModelForCausalLM.from_pretrained(base), output)
@@ -84,7 +85,7 @@ def test_an_interrupted_run_resumes_and_ends_as_an_unbroken_one(
     dialogues.write_text(original)
 
     assert main(arguments) == 0
-    assert 8 <= int(re.search(r"Resuming after step (\d+)", capsys.readouterr().err)[1]) < 80
+    assert 8 <= int(re.search(r"Resuming after step (\d+)", capsys.readouterr().err)[1]) < 40
     assert main(words(base, dialogues, tmp_path / "unbroken")) == 0
     torch.testing.assert_close(*(load_file(tmp_path / name / ADAPTER_FILES[1]) for name in ("broken", "unbroken")))
 

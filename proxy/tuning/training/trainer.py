@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Sequence
-from importlib.resources import files
 from pathlib import Path
 from random import Random
 
@@ -12,6 +11,7 @@ import torch
 from torch.nn import functional
 
 from cache_policies.keys import digest
+from cache_policies.text.classifiers.examples import NOTES, read_examples
 from proxy.errors import StartupError, one_line
 from proxy.tuning.examples import Example
 from proxy.tuning.manifest import Recipe
@@ -19,9 +19,10 @@ from proxy.tuning.training.model import ChatModel, Tokens
 
 # The learning rate rises over this share of the steps, and then falls to zero.
 WARM_UP = 0.05
-# Each step rehearses one of the base model's own answers, of at most so many tokens, with this weight.
-REHEARSED_TOKENS, REHEARSAL_WEIGHT = 32, 1.0
-PROMPTS_AT_ONCE = 16
+# Each step rehearses so many of the base model's own answers to general prompts, for so many tokens. Many short ones
+# guard it better than a few long ones, since an answer's opening decides whether a note is recited.
+REHEARSALS, REHEARSED_TOKENS = 4, 10
+MOST_PROMPTS, LONGEST_PROMPT, PROMPTS_AT_ONCE = 1024, 70, 32
 # A batch is run in pieces of about this many tokens, so that long dialogues fit in memory.
 TOKENS_AT_ONCE = 2048
 
@@ -81,10 +82,10 @@ class Trainer:
 
     def _own_answers(self) -> list[Tokens]:
         """Have the base model answer general prompts. The adapter has yet to be trained, so it changes nothing."""
-        lines = files(__package__).joinpath("general_prompts.txt").read_text("utf-8").splitlines()
-        asked = [line for line in lines if not line.startswith("#")]
-        Random(self._seed).shuffle(asked)
-        prompts = [self._model.prompt([{"role": "user", "content": text}]) for text in asked[: self.steps]]
+        # The classifiers' examples with no label are neither notes nor personal requests.
+        general = [row.text for row in read_examples(NOTES) if not row.labels and len(row.text) <= LONGEST_PROMPT]
+        asked = Random(self._seed).sample(general, min(REHEARSALS * self.steps, MOST_PROMPTS))
+        prompts = [self._model.prompt([{"role": "user", "content": text}]) for text in asked]
         answers = []
         for start in range(0, len(prompts), PROMPTS_AT_ONCE):
             answers += self._model.continuations(prompts[start : start + PROMPTS_AT_ONCE], REHEARSED_TOKENS)
@@ -94,7 +95,7 @@ class Trainer:
         ]
 
     def _compute_gradients(self, step: int) -> float:
-        """Work out the gradients of one batch and one rehearsal, and return the batch's loss."""
+        """Work out the gradients of one batch and its rehearsals, and return the batch's loss."""
         self._optimiser.zero_grad()
         batch, total = self._batches[step], 0.0
         learned = sum(sum(tokens.learned) for tokens in batch)
@@ -104,10 +105,10 @@ class Trainer:
             (loss / learned).backward()
             total += loss.item() / learned
         # On a general prompt, the adapter is to predict what the base model does.
-        rehearsed = [self._rehearsed[step % len(self._rehearsed)]]
+        rehearsed = self._rehearsed[step * REHEARSALS % len(self._rehearsed) :][:REHEARSALS]
         with torch.no_grad(), self._model.network.disable_adapter():
             chances = self._model.predict(rehearsed)[0].softmax(dim=-1)
-        (REHEARSAL_WEIGHT * functional.cross_entropy(self._model.predict(rehearsed)[0], chances)).backward()
+        functional.cross_entropy(self._model.predict(rehearsed)[0], chances).backward()
         if not torch.nn.utils.clip_grad_norm_(self._weights, 1.0).isfinite():
             raise StartupError("the training has diverged; try a lower --learning-rate")
         return total
