@@ -95,9 +95,10 @@ class Turns:
     async def _turn(self, event: Json, raw: bytes, earlier: list[asyncio.Task[None]]) -> None:
         if earlier:
             await asyncio.wait(earlier)
+        may_record = await self.lanes.until_free(lane_of(event))
         with self._runner.reporter.report(self._client.scope, self._headers, "TURN") as report:
             try:
-                call = await self._call(raw, report)
+                call = await self._call(raw, report, may_record)
                 # A turn that only warms the connection up has no answer to recall for.
                 warms_up = event.get("generate") is False
                 parts = as_it_comes(self.lanes.send(call.outbound)) if warms_up else self._runner.pipeline.run(call)
@@ -109,7 +110,7 @@ class Turns:
                 report.status = refusal.status
                 await self._refuse(refusal, event)
 
-    async def _call(self, raw: bytes, report: Report) -> Call:
+    async def _call(self, raw: bytes, report: Report, may_record: bool) -> Call:
         calls, headers = self._runner.calls, self._headers
         # A token may have expired since the socket was opened.
         await calls.identity.prepare(headers)
@@ -120,7 +121,7 @@ class Turns:
         controls = call.controls
         if not call.dialogue.owner.compartment.project and (project := self._projects.get(call.prompt.follows or "")):
             controls = replace(controls, memory=controls.memory.model_copy(update={"project": project}))
-        if call.memory.writes and self.lanes.is_muddled(lane_of(call.prompt.body)):
+        if call.memory.writes and not may_record:
             mode = "read-only" if call.memory.reads else "off"
             call = replace(call, memory=replace(call.memory, mode=mode, automatic=False))
         return replace(call, upstream=self.lanes, bypass=WEBSOCKET, controls=controls)

@@ -21,6 +21,10 @@ from proxy.upstreams.base import Outbound, Reply, single_chunk
 Received = tuple[Json, bytes]
 """This is an event both parsed and as it was sent."""
 
+# A turn is told this of a failure that may have been its own. It then waits only so many seconds more for its start.
+_MAY_HAVE_FAILED: Received = ({}, b"")
+STARTS_WITHIN = 10
+
 
 def lane_of(event: Json) -> str:
     return str(event.get("stream_id") or "")
@@ -48,36 +52,49 @@ class _Lane:
         self.is_free = asyncio.Event()
         self.is_free.set()
         self.is_muddled = False
-        """An error has ended a turn but may have been about another message, so answers may be out of step."""
-        self._expects_successor = self._runs_successor = self._has_just_failed = False
+        """An error may have been about something else than it was taken for, so answers may be out of step."""
+        self._steers: set[str] = set()
+        """These have been accepted, and so a successor is to come."""
+        self._runs_successor = self._has_just_failed = False
         self._last_response: object = None
 
     def turn_for(self, event: Json) -> _Turn | None:
         """Take note of an event, and return the turn that it belongs to, if any."""
         kind, response_id = event.get("type"), object_of(event.get("response")).get("id")
-        turn = self.turn if self._is_turns(kind, response_id) else None
+        turn, steer = self._owner(kind, response_id), str(object_of(event.get("steer")).get("id"))
         if turn and turn.response_id is None and response_id is not None:
             turn.response_id = self._last_response = response_id
-        if kind in ("response.steer.accepted", "response.steer.pending", "response.steer.failed"):
-            self._expects_successor = kind == "response.steer.accepted"
+        if kind == "response.steer.accepted":
+            self._steers.add(steer)
+        elif kind in ("response.steer.pending", "response.steer.failed"):
+            self._steers.discard(steer)
+        elif kind in ("error", "response.failed") and not self.is_free.is_set():
+            self.give_up()
         elif not turn and kind == "response.created":
-            self._expects_successor, self._runs_successor = False, True
+            self._steers, self._runs_successor, self._last_response = set(), True, response_id
         elif not turn and _is_last(event):
             self._runs_successor = False
         self._has_just_failed = kind == "error"
-        (self.is_free.clear if self._expects_successor or self._runs_successor else self.is_free.set)()
+        (self.is_free.clear if self._steers or self._runs_successor else self.is_free.set)()
         return turn
 
-    def _is_turns(self, kind: object, response_id: object) -> bool:
-        if not self.turn:
-            return False
-        if self.turn.response_id is not None:
-            return response_id in (None, self.turn.response_id)
+    def give_up(self) -> None:
+        """Stop waiting for a successor, which may or may not come."""
+        self.is_muddled, self._steers, self._runs_successor = True, set(), False
+        self.is_free.set()
+
+    def _owner(self, kind: object, response_id: object) -> _Turn | None:
+        if not (turn := self.turn):
+            return None
+        if turn.response_id is not None:
+            return turn if response_id in (None, turn.response_id) else None
         if kind == "error":
-            return not self._runs_successor
+            return None if self._runs_successor else turn
         # What is left of a response that an `error` has ended may come when the next turn is under way already.
-        is_left_over = response_id == self._last_response or (kind == "response.failed" and self._has_just_failed)
-        return response_id is not None and self.is_free.is_set() and not is_left_over
+        if kind == "response.failed" and self._has_just_failed:
+            turn.events.put_nowait(_MAY_HAVE_FAILED)
+            return None
+        return turn if response_id not in (None, self._last_response) and self.is_free.is_set() else None
 
 
 class Lanes:
@@ -95,9 +112,14 @@ class Lanes:
     def identity(self, model: str) -> object:
         return self._url
 
-    def is_muddled(self, name: str) -> bool:
-        """Return whether a reply on this lane could be another turn's, so that it must not be recorded."""
-        return self._lanes[name].is_muddled
+    async def until_free(self, name: str) -> bool:
+        """Wait until a lane can take a turn. Return whether its answer will surely be its own, and may be recorded."""
+        lane = self._lanes[name]
+        try:
+            await asyncio.wait_for(lane.is_free.wait(), self._timeout)
+        except TimeoutError:
+            lane.give_up()
+        return not lane.is_muddled
 
     async def until_sent(self, name: str) -> None:
         await self._lanes[name].has_sent.wait()
@@ -108,10 +130,9 @@ class Lanes:
 
     @asynccontextmanager
     async def send(self, request: Outbound) -> AsyncIterator[Reply]:
-        """Send a `response.create`, and give its events as a stream. The caller sends one at a time on each lane."""
+        """Send a `response.create`, and give its events as a stream. The caller first waits `until_free`."""
         assert isinstance(request.body, bytes)
         lane = self._lanes[lane_of(object_of(loads(request.body)))]
-        await lane.is_free.wait()
         turn = lane.turn = _Turn()
         try:
             others_before = self._others_sent
@@ -136,11 +157,13 @@ class Lanes:
         """Hand an upstream's message to its turn. Return false if it is no turn's, and so goes straight on."""
         event = object_of(loads(message))
         lane = self._lanes[lane_of(event)]
-        if is_error := event.get("type") == "error":
-            unanswered = [other for other in self._lanes.values() if other.turn and other.turn.response_id is None]
+        if (is_error := event.get("type") == "error") and not lane_of(event):
             # An upstream may not say on which lane it has refused a turn.
-            if not (lane_of(event) or lane.turn) and len(unanswered) == 1:
-                lane = unanswered[0]
+            waiting = (other for other in self._lanes.values() if other.turn and other.turn.response_id is None)
+            candidates = {*waiting, *([lane] if lane.turn else [])}
+            for candidate in candidates:
+                candidate.is_muddled |= len(candidates) > 1
+            lane = candidates.pop() if len(candidates) == 1 else lane
         if not (turn := lane.turn_for(event)):
             return False
         lane.is_muddled |= is_error and self._others_sent > self._others_answered
@@ -159,7 +182,10 @@ class Lanes:
 
     async def _next(self, lane: _Lane, turn: _Turn) -> Received:
         with suppress(TimeoutError):
-            if not (received := await asyncio.wait_for(turn.events.get(), self._timeout)):
+            received = await asyncio.wait_for(turn.events.get(), self._timeout)
+            while received is _MAY_HAVE_FAILED:
+                received = await asyncio.wait_for(turn.events.get(), STARTS_WITHIN)
+            if not received:
                 raise _closed()
             return received
         lane.is_muddled = True

@@ -127,6 +127,28 @@ def test_after_an_error_that_may_be_another_messages_no_answer_is_recorded(proxy
     assert not proxy.memories(user_id="bob")
 
 
+ACCEPTED, FAILED = ({"type": f"response.steer.{name}", "steer": {"id": name}} for name in ("accepted", "failed"))
+STEERED = answer("Steered.")
+
+
+@pytest.mark.parametrize(
+    ("after_the_first", "before_the_second"),
+    [([STEERED[0], ERROR], STEERED[1:]), ([FAILED], STEERED), ([ERROR], [])],
+    ids=["an error in the successor", "another steer fails", "no successor"],
+)
+def test_steering_that_goes_wrong_neither_hangs_nor_lends_its_answer(
+    stopped, upstream, after_the_first, before_the_second
+):
+    proxy, (*opening, end) = stopped.start(upstream={"timeout": 1}), answer("First.")
+    upstream.will([*opening, ACCEPTED, end, *after_the_first], [*before_the_second, *answer("Second.")])
+    with proxy.sdk.responses.connect() as connection:
+        turn(connection, "I keep bees.")
+        connection.send({"type": "response.create", "model": "m", "input": "I row on Sundays."})
+        while getattr(getattr(until_end(connection)[-1], "response", None), "id", None) != "Second.":
+            pass
+    assert "Steered." not in proxy.memories().values()
+
+
 def test_a_late_failure_does_not_end_the_next_turn_and_no_message_overtakes_a_turn(proxy, upstream):
     upstream.will([ERROR], [{"type": "response.failed", "response": {"id": "old"}}, *answer("Noted.")], [])
     with proxy.sdk.responses.connect() as connection:
