@@ -57,6 +57,10 @@ class Client:
             raise RuntimeError(f"{path}: {response.status} {response.headers['X-Memo-Degraded']} {raw[:300]!r}")
         return Reply(response.headers, json.loads(raw), time.perf_counter() - started)
 
+    def hang_up(self) -> None:
+        """Close the connection before a long pause, in which the proxy would. The next request opens another."""
+        self._connection.close()
+
     def chat(self, text: str, **fields: object) -> Reply:
         body = {"model": "bench", "messages": [{"role": "user", "content": text}], **fields}
         return self.send("POST", "/me/v1/chat/completions", body)
