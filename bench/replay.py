@@ -168,7 +168,7 @@ def main() -> None:
             print(f"{'':<26}{'asked':>6}   {'memoproxy':<17}{'plain cosine':<17}stock GPTCache")
             for name, trial in trials.items():
                 ours = replayed(client, name)
-            client.hang_up()
+                client.hang_up()
                 plain = by_cosine_at(len(ours) - ours.count(None), trial, embed)
                 stock = [outcome for stream in trial for outcome in through_gptcache(stream, embed)]
                 print(f"{name:<26}{len(ours):>6}   {rates(ours):<17}{rates(plain):<17}{rates(stock)}", flush=True)
