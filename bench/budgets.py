@@ -24,8 +24,8 @@ from graph_layer.retrieval.ranking.network import load
 from graph_layer.retrieval.retriever import best_found, relevant_found
 
 CHATS = ("locomo", "realtalk", "beam")
-STRATEGIES, LIMITS, TOKENS = ("clause", "policy", "bfs"), (5, 10, 20, 40), 1_000
-COLUMNS = ("recall", "edges", "steps", "ms", "in prompt", "tokens")
+STRATEGIES, LIMITS, TOKENS = ("clause", "policy", "bfs"), (0, 3, 10, 40), 1_000
+COLUMNS = ("recall", "edges", "steps", "ms", "quoted", "tokens")
 
 
 def main() -> None:
@@ -53,12 +53,12 @@ def report(cases: Iterable[Case], strategy: str, budgets: Budgets) -> None:
 
 
 def measure(case: Case, strategy: str, budgets: Budgets) -> tuple[float, ...]:
-    """Return the share of the evidence in the top ten, or five of documents, its costs, and the same for a prompt."""
+    """Return the share of the evidence in the top ten (five of documents), the costs, and the same for a prompt."""
     query = replace(case.search.query, budgets=budgets, depth=5 if case.corpus.passages else 10)
     search, started = replace(case.search, query=query), time.perf_counter()
     ranked = best_found(search, strategy, explain=False)
     milliseconds = 1_000 * (time.perf_counter() - started)
-    relevant = relevant_found(replace(search, query=replace(query, depth=0)), strategy)
+    relevant = relevant_found(replace(search, query=replace(query, depth=0, for_prompt=True)), strategy)
     quoted = curate(relevant, TOKENS, _tokens)
     costs = search.trail.edges, search.trail.steps, milliseconds
     return _share(case, ranked), *costs, _share(case, quoted), sum(map(_tokens, quoted))

@@ -20,11 +20,11 @@ from graph_layer.retrieval.budgets import Agent
 from graph_layer.retrieval.ranking.network import Network, chance
 from graph_layer.retrieval.strategies.clause.episode import NETWORKS
 
-ROUNDS, EPISODES, EPOCHS = 300, 32, 2
+ROUNDS, EPISODES, EPOCHS = 400, 32, 2
 HIDDEN, RATE, STOP_RATE, DECAY = 32, 0.006, 0.004, 0.5
 CLIP, TRACE_DECAY = 0.2, 0.8
 # On average each policy may spend this share of an episode's hard limit.
-BUDGETS: dict[Agent, float] = {"architect": 0.25, "navigator": 0.2, "curator": 0.8}
+BUDGETS: dict[Agent, float] = {"architect": 0.25, "navigator": 0.15, "curator": 0.8}
 MULTIPLIER_RATE = 0.002
 # A bonus for entropy keeps a policy from becoming so sure of a stop that it never tries going on.
 ENTROPY = 0.0005
@@ -45,7 +45,17 @@ def train(tasks: Sequence[Task], rounds: int = ROUNDS) -> dict[str, Network]:
     trainer = Trainer(play(_untrained(), 8 * EPISODES))
     for number in range(rounds):
         trainer.learn(play(trainer.networks, EPISODES), pace=1 - number / rounds)
+    rollouts = play(trainer.networks, 16 * EPISODES)
+    for agent, multiplier in trainer.multipliers.items():
+        print(
+            f"  {agent}: spends {_mean_cost(agent, rollouts):.2f} of {BUDGETS[agent]}, at a price of {multiplier:.3f}"
+        )
     return trainer.networks
+
+
+def _mean_cost(agent: Agent, rollouts: Sequence[Rollout]) -> float:
+    played = sum(agent != "architect" or rollout.has_architect for rollout in rollouts)
+    return sum(decision.cost for decision in _decisions(rollouts) if decision.agent == agent) / max(played, 1)
 
 
 def _untrained() -> dict[str, Network]:
@@ -85,8 +95,7 @@ class Trainer:
             own = np.flatnonzero([decision.agent == agent for decision in decisions])
             for _ in range(EPOCHS if len(own) else 0):
                 self._improve(agent, rollouts, [decisions[at] for at in own], advantages[own], pace)
-            played = sum(agent != "architect" or rollout.has_architect for rollout in rollouts)
-            excess = sum(decisions[at].cost for at in own) / max(played, 1) - BUDGETS[agent]
+            excess = _mean_cost(agent, rollouts) - BUDGETS[agent]
             self.multipliers[agent] = max(self.multipliers[agent] + MULTIPLIER_RATE * excess, 0)
 
     def _advantages(self, rollouts: Sequence[Rollout], decisions: Sequence[Decision]) -> Any:

@@ -20,7 +20,9 @@ AGENTS: tuple[Agent, ...] = get_args(Agent)
 # Moves are sampled by a softmax of their preferences at this temperature.
 TEMPERATURE = 0.3
 # Each episode draws its budgets from these ranges, so that one set of weights serves any.
-EDGES, STEPS, TOKENS = (3, 60), (3, 60), (150, 1_500)
+EDGES, STEPS, TOKENS = (2, 60), (2, 60), (150, 1_500)
+# A cost is a share of the budget, but never of less than this, or a small budget would make even one step too dear.
+LEAST_BUDGET = 12
 # In this share of the episodes the navigator has no architect, as in the strategy `policy`.
 ALONE = 0.25
 
@@ -106,6 +108,6 @@ class Rollout(Episode):
         chosen, log_chance = shortlist[choice], math.log((1 - stops) * weights[choice] / sum(weights))
         new = self.task.evidence_in(chosen.row) - self._found[agent]
         self._found[agent] |= new
-        reward, cost = len(new) / total * (agent == "curator"), chosen.cost / account.budget
+        reward, cost = len(new) / total * (agent == "curator"), chosen.cost / max(account.budget, LEAST_BUDGET)
         self.decisions.append(Decision(agent, shortlist, state, overview, choice, log_chance, reward, cost))
         return chosen

@@ -19,7 +19,7 @@ from graph_layer.retrieval.ranking.network import Networks, chance
 from graph_layer.retrieval.search import Link
 from graph_layer.retrieval.strategies.clause.features import EDGE, PICK, STEP, Observer, Pool
 
-EDGES, STEPS, TOKENS = 20, 20, 1_000
+EDGES, STEPS, TOKENS = 40, 40, 1_000
 ANCHORS, LONGEST_PATH = 5, 3
 # The curator sees so many of the direct matches, and a policy chooses among so many of its best moves.
 POOLED, SHORTLIST = 30, 6
@@ -155,6 +155,7 @@ class Episode:
             offers = [
                 Offer(score - math.log(costs[place]), score, rows[place], own, costs[place])
                 for place, score, own in zip(left, scored, features, strict=True)
+                if not observer.search.unwanted[rows[place]]
             ]
             if not (offer := self._decide(account, offers)):
                 break
