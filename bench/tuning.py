@@ -23,7 +23,7 @@ USER = "default"
 LONGEST_REPLY, PROMPTS_AT_ONCE = 48, 20
 PASSAGES, PASSAGE_TOKENS = 40, 128
 # So many short general prompts are asked, to see whether the adapter recites a note where none is wanted.
-GENERAL_PROMPTS, LONGEST_GENERAL_PROMPT, RECITAL = 60, 60, "You told me"
+GENERAL_PROMPTS, LONGEST_GENERAL_PROMPT, RECITAL = 60, 60, "Topic:"
 
 
 def prompt_with_block(client: Client, question: str) -> Any:
@@ -68,7 +68,7 @@ def general_loss(model: ChatModel, passages: Sequence[str]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Any other option goes to memoproxy tune.")
     parser.add_argument("data", type=Path, help="the folder of evaluation sets, with hotpotqa and prompts")
-    parser.add_argument("--notes", choices=("development", "held_out"), default="held_out")
+    parser.add_argument("--notes", choices=("development", "reworded", "held_out"), default="held_out")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--output", type=Path, help="keep the adapter in this folder")
     parser.add_argument("--adapter-only", action="store_true", help="skip the other three ways of answering")

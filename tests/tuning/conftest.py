@@ -6,6 +6,7 @@ import os
 import pytest
 
 from tests.harness import assistant, user
+from tests.proxy.tuning.conftest import small_vocabulary  # noqa: F401
 
 os.environ["HF_HUB_OFFLINE"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 

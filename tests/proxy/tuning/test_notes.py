@@ -1,6 +1,7 @@
 """What goes from a user's memory into an adapter, and what `tune --check` says of it later."""
 
 import json
+import re
 
 import pytest
 
@@ -11,7 +12,8 @@ from tests.harness import assistant, at, user
 
 def answers(run):
     lines = run("tune", "--user", "default", "--dry-run").splitlines()
-    return {json.loads(line)["messages"][-1]["content"] for line in lines}
+    examples = (json.loads(line)["messages"] for line in lines if line.startswith("{"))
+    return {re.sub(r"^Topic: \S+ ", "", messages[-1]["content"]) for messages in examples}
 
 
 def fact_id(proxy, text):

@@ -15,6 +15,7 @@ from proxy.cli.commands.tune.dialogues import read_dialogues
 from proxy.cli.commands.tune.fetching import fetch_memory
 from proxy.cli.output import counted, print_json
 from proxy.errors import StartupError, require_extra
+from proxy.settings import EmbedderSettings
 from proxy.tuning.examples import Example, as_messages
 from proxy.tuning.folder import AdapterFolder
 from proxy.tuning.manifest import Manifest, Recipe, entries_for
@@ -30,13 +31,14 @@ class Material:
     """Holds what an adapter is to learn."""
 
     notes: list[Note]
+    questions: Questions | None
     dialogues: list[Example]
 
     def examples(self, epochs: int, seed: int) -> list[Example]:
         """Return the examples of every epoch, in the order in which they are trained on."""
-        random, questions, examples = Random(seed), Questions(self.notes), []
+        random, examples = Random(seed), []
         for _ in range(epochs):
-            epoch = [*questions.draw(random), *self.dialogues]
+            epoch = [*(self.questions.draw(random) if self.questions else ()), *self.dialogues]
             random.shuffle(epoch)
             examples += epoch
         return examples
@@ -95,7 +97,16 @@ def _gather(flags: options.Flags, will_train: bool = False) -> Material:
     notes = fetch_memory(options.client_target(flags), flags["user"]).notes() if flags["user"] else []
     if flags["user"] and not notes:
         raise StartupError(f"{flags['user']} has no current notes; check --user, --key and --tenant")
-    return Material(notes, dialogues)
+    return Material(notes, _questions_on(notes, flags) if notes else None, dialogues)
+
+
+def _questions_on(notes: Sequence[Note], flags: options.Flags) -> Questions:
+    """Prepare the questions with the default embedder, which runs here whichever one the proxy has."""
+    from proxy.backends.embedders import load_embedder
+
+    _say(f"Writing questions about {counted(len(notes), 'note')}.")
+    default = EmbedderSettings(cache_dir=options.settings_of(flags).embedder.cache_dir)
+    return Questions(notes, load_embedder(default.model, default.cache_dir).embed)
 
 
 def _model_name(given: str) -> str:
