@@ -19,7 +19,7 @@ COUNT = click.IntRange(1, 1_000)
 @click.option("--overwrite", is_flag=True, help="Replace a finished adapter, or a checkpoint of other data or options.")
 @click.option("--dry-run", is_flag=True, help="Print the examples as JSON Lines, and train nothing.")
 @click.option("--check", type=options.PATH, metavar="DIR", help="Say which of an adapter's memories no longer hold.")
-@click.option("--epochs", type=COUNT, default=3, metavar="N", help="Passes over the notes or dialogues (3).")
+@click.option("--epochs", type=COUNT, default=5, metavar="N", help="Passes over the notes or dialogues (5).")
 @click.option("--rank", type=COUNT, default=16, metavar="N", help="The adapter's rank (16).")
 @click.option(
     "--learning-rate",
