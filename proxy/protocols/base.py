@@ -252,6 +252,11 @@ def object_of(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def unwrapped(value: object) -> Json:
+    """Return the object of a reply or an event. Gemini wraps its errors in a list."""
+    return object_of(value[0] if isinstance(value, list) and value else value)
+
+
 def objects_in(value: object) -> list[Json]:
     """Return the JSON objects in a list, or none if the value is not a list."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

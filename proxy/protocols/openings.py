@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from proxy.protocols import sse
-from proxy.protocols.base import WireApi, dumps, loads, object_of, objects_in
+from proxy.protocols.base import WireApi, dumps, loads, object_of, objects_in, unwrapped
 from proxy.protocols.refusals import PromptFault, prompt_fault
 
 # While its output has not begun, a stream is held back for at most this many seconds and this many bytes.
@@ -27,8 +27,7 @@ def fault_in(wire: WireApi, parsed: object) -> PromptFault | None:
 
     Only its error and its reason for ending are read, since the rest may repeat the request.
     """
-    # Gemini wraps its errors in a list.
-    payload = object_of(parsed[0] if isinstance(parsed, list) and parsed else parsed)
+    payload = unwrapped(parsed)
     if wire.has_output(payload):
         return None
     response = object_of(payload.get("response")) or payload

@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 from collections.abc import AsyncIterable, AsyncIterator
 
 from proxy.errors import RequestError
-from proxy.protocols.base import dumps, loads, object_of
+from proxy.protocols.base import dumps, loads, unwrapped
 
 # This limits the bytes of an event, of a plain reply, and of a stream whose answer is kept.
 LONGEST = 64 * 2**20
@@ -58,8 +58,7 @@ def _is_whole(rest: bytes) -> bool:
 def bare_error(frame: bytes) -> RequestError | None:
     """Return the error in a frame that has JSON outside any field, which is how some servers end a failed stream."""
     parsed = loads(found[0]) if (found := _BARE_JSON.search(frame)) else None
-    # Gemini wraps its errors in a list.
-    if not (stated := object_of(parsed[0] if isinstance(parsed, list) and parsed else parsed).get("error")):
+    if not (stated := unwrapped(parsed).get("error")):
         return None
     # The provider's words may quote the request, so they are kept out of the message, which is logged.
     error = RequestError(502, "upstream_error", "The upstream ended its stream with an error.")

@@ -377,10 +377,6 @@ class Settings(Section):
         return is_loopback(self.server.host)
 
     @property
-    def forwards_client_keys(self) -> bool:
-        return not (self.auth.checks_clients or self.upstream.api_key)
-
-    @property
     def api_user(self) -> str | None:
         """Return the user that `/api` means if it is given none.
 

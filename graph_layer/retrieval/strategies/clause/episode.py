@@ -17,7 +17,7 @@ from graph_layer.retrieval.budgets import Action, Agent, Budgets, Move, Trail
 from graph_layer.retrieval.links import links_from
 from graph_layer.retrieval.ranking.network import Networks, chance
 from graph_layer.retrieval.search import Link
-from graph_layer.retrieval.strategies.clause.features import EDGE, PICK, STEP, Observer, Pool
+from graph_layer.retrieval.strategies.clause.features import EDGE, PICK, STEP, UNKNOWN, Observer, Pool
 
 EDGES, STEPS, TOKENS = 40, 40, 1_000
 ANCHORS, LONGEST_PATH = 5, 3
@@ -210,7 +210,7 @@ class Episode:
         observer, best = self.observer, shortlist[0]
         state = (
             *(math.log(account.budget), account.spent / account.budget, math.log(left)),
-            *(best.score, best.score - observer.matched.get(best.row, -8), math.log(best.cost)),
+            *(best.score, best.score - observer.matched.get(best.row, UNKNOWN), math.log(best.cost)),
             math.log(sum(_chance(offer.score) for offer in shortlist)),
             math.log1p(account.gained),
             *(observer.best, bool(observer.search.graph.names.titled), self._is_alone),
